@@ -1,0 +1,1 @@
+"""Lenses, the rig, calibration files, the virtual view, stereo and the skeleton."""

@@ -1,0 +1,81 @@
+"""Two lenses on a helmet, and the helmet frame that they define."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ego_pose_ros.errors import InputError
+from ego_pose_ros.geometry.lens import Lens
+from ego_pose_ros.geometry.transforms import apply, invert, rigid, unit
+
+SIDES = ("left", "right")
+BASELINE_LIMITS = (0.01, 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Rig:
+    """A calibrated stereo pair. Index 0 is the camera on the wearer's left.
+
+    The helmet frame has its origin midway between the cameras, y from the right camera to the
+    left, -z along the mean optical axis, and x forward.
+    """
+
+    lenses: tuple[Lens, Lens]
+    helmet_from_camera: np.ndarray  # (2, 4, 4)
+
+    @classmethod
+    def from_stereo(cls, left: Lens, right: Lens, right_from_left: np.ndarray) -> "Rig":
+        """Derive the helmet frame from the transform between the two optical frames."""
+        left_from_right = invert(right_from_left)
+        right_centre = left_from_right[:3, 3]
+        baseline = float(np.linalg.norm(right_centre))
+        if not BASELINE_LIMITS[0] <= baseline <= BASELINE_LIMITS[1]:
+            raise InputError(
+                f"The cameras are {baseline:g} m apart, outside {BASELINE_LIMITS[0]} to "
+                f"{BASELINE_LIMITS[1]} m. Give the translation between them in metres."
+            )
+        y = -right_centre / baseline
+        up = -(left_from_right[:3, 2] + (0.0, 0.0, 1.0)) / 2
+        up -= y * (up @ y)
+        if np.linalg.norm(up) < 0.3:
+            raise InputError(
+                "The cameras face away from each other, or along the line between them. "
+                "Check the transform between them: both must look down, side by side."
+            )
+        z = unit(up)
+        helmet_from_left = invert(rigid(np.stack([np.cross(y, z), y, z], 1), right_centre / 2))
+        return cls((left, right), np.stack([helmet_from_left, helmet_from_left @ left_from_right]))
+
+    @property
+    def baseline(self) -> float:
+        """Metres between the camera centres."""
+        return float(self.helmet_from_camera[0, 1, 3] - self.helmet_from_camera[1, 1, 3])
+
+    @property
+    def right_from_left(self) -> np.ndarray:
+        """The (4, 4) transform between the optical frames."""
+        return invert(self.helmet_from_camera[1]) @ self.helmet_from_camera[0]
+
+    def in_cameras(self, points: np.ndarray) -> np.ndarray:
+        """Helmet-frame points (N, 3) in both optical frames, (2, N, 3)."""
+        return apply(invert(self.helmet_from_camera), points)
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        """Pixels (2, N, 2) of helmet-frame points (N, 3) in both images."""
+        local = self.in_cameras(points)
+        return np.stack([lens.project(local[side]) for side, lens in enumerate(self.lenses)])
+
+    def check_images(self, left: np.ndarray, right: np.ndarray) -> None:
+        """Refuse images that are not 8-bit RGB of the calibrated size."""
+        for side, lens, image in zip(SIDES, self.lenses, (left, right), strict=True):
+            if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
+                raise InputError(
+                    f"The {side} image is {image.dtype} of shape {image.shape}. "
+                    "Pass RGB as uint8 of shape (height, width, 3)."
+                )
+            if image.shape[:2] != (lens.height, lens.width):
+                raise InputError(
+                    f"The {side} image is {image.shape[1]}x{image.shape[0]}, but the calibration "
+                    f"is for {lens.width}x{lens.height}. Run the camera at the calibrated size, "
+                    "or calibrate it at this one."
+                )

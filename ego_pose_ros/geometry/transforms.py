@@ -1,0 +1,55 @@
+"""Rigid transforms as (..., 4, 4) arrays, named `target_from_source`."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+
+def rigid(rotation: ArrayLike, translation: ArrayLike = (0.0, 0.0, 0.0)) -> np.ndarray:
+    """Build transforms from (..., 3, 3) rotations and (..., 3) translations."""
+    transform = np.zeros((*np.shape(rotation)[:-2], 4, 4))
+    transform[..., :3, :3] = rotation
+    transform[..., :3, 3] = translation
+    transform[..., 3, 3] = 1.0
+    return transform
+
+
+def invert(transform: np.ndarray) -> np.ndarray:
+    """Turn `a_from_b` into `b_from_a`."""
+    rotation = np.swapaxes(transform[..., :3, :3], -1, -2)
+    return rigid(rotation, -(rotation @ transform[..., :3, 3:])[..., 0])
+
+
+def apply(transform: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Move (..., N, 3) points by (..., 4, 4) transforms."""
+    return points @ np.swapaxes(transform[..., :3, :3], -1, -2) + transform[..., None, :3, 3]
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scale the last axis to length one. A zero vector stays zero."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def axes_from(z: np.ndarray, y_hint: np.ndarray) -> np.ndarray:
+    """Rotations (..., 3, 3) whose z axis is along `z` and whose y axis is nearest `y_hint`."""
+    z = unit(z)
+    x = unit(np.cross(y_hint, z))
+    return np.stack([x, np.cross(z, x), z], axis=-1)
+
+
+def twist_between(before: np.ndarray, after: np.ndarray, seconds: float) -> np.ndarray:
+    """Linear (m/s) then angular (rad/s) velocity, (..., 6), in the moving frame."""
+    step = invert(before) @ after
+    turn = Rotation.from_matrix(step[..., :3, :3]).as_rotvec()
+    return np.concatenate([step[..., :3, 3], turn], axis=-1) / seconds
+
+
+def advance(twist: np.ndarray, seconds: float) -> np.ndarray:
+    """`now_from_later` for a frame that keeps the velocity `twist`."""
+    step = twist * seconds
+    return rigid(Rotation.from_rotvec(step[..., 3:]).as_matrix(), step[..., :3])
+
+
+def plane_in_source(plane: np.ndarray, target_from_source: np.ndarray) -> np.ndarray:
+    """Express planes (..., 4) of the target frame, with n . p + d = 0, in the source frame."""
+    return np.einsum("...i,...ij->...j", plane, target_from_source)

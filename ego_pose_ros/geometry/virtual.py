@@ -1,0 +1,91 @@
+"""The virtual view: one fixed fisheye, aligned with the helmet frame, for every real camera.
+
+Forward is at the top of the image, and the wearer's left on its left.
+"""
+
+from functools import cache
+
+import cv2
+import numpy as np
+
+from ego_pose_ros.geometry.lens import Lens, angle_from_axis
+from ego_pose_ros.geometry.rig import Rig
+from ego_pose_ros.geometry.transforms import rigid
+
+HELMET_FROM_VIEW = np.array([[0.0, -1.0, 0.0], [-1.0, 0.0, 0.0], [0.0, 0.0, -1.0]])
+VIEW_ANGLE = float(np.radians(95))
+DEPTH_ANGLE = float(np.radians(85))
+DEPTH_SIZE = 64
+
+
+@cache
+def virtual_lens(size: int) -> Lens:
+    """The virtual fisheye at `size` pixels square. It magnifies the centre, where the feet are."""
+    distortion = (-0.1, 0.0, 0.0, 0.0)
+    focal = size / 2 / (VIEW_ANGLE * (1 + distortion[0] * VIEW_ANGLE**2))
+    return Lens(size, size, focal, focal, (size - 1) / 2, (size - 1) / 2, distortion)
+
+
+def camera_centres(baseline: float) -> np.ndarray:
+    """The left and right camera centres in the helmet frame, (2, 3)."""
+    return np.array([[0.0, baseline / 2, 0.0], [0.0, -baseline / 2, 0.0]])
+
+
+def virtual_rig(baseline: float, size: int) -> Rig:
+    """Two parallel virtual fisheyes at the real cameras' centres."""
+    rotations = np.stack([HELMET_FROM_VIEW] * 2)
+    return Rig((virtual_lens(size),) * 2, rigid(rotations, camera_centres(baseline)))
+
+
+@cache
+def depth_rays(size: int = DEPTH_SIZE) -> np.ndarray:
+    """Helmet-frame unit rays of a depth image, (size, size, 3); NaN past 85 degrees. Read-only."""
+    rays = (virtual_lens(size).rays(DEPTH_ANGLE) @ HELMET_FROM_VIEW.T).astype(np.float32)
+    rays.flags.writeable = False
+    return rays
+
+
+def to_view(directions: np.ndarray) -> np.ndarray:
+    """Where helmet-frame directions (..., 3) fall in the view, (..., 2).
+
+    These view coordinates run from -1 to 1 across the image, whatever its size. Directions
+    outside the view land on its rim.
+    """
+    local = directions @ HELMET_FROM_VIEW
+    lens = virtual_lens(2)
+    radius = lens.fx * lens.radius(np.minimum(angle_from_axis(local), VIEW_ANGLE))
+    sideways = np.maximum(np.hypot(local[..., 0], local[..., 1]), 1e-12)
+    return local[..., :2] * (radius / sideways)[..., None]
+
+
+def from_view(coordinates: np.ndarray) -> np.ndarray:
+    """Helmet-frame unit rays (..., 3) of view coordinates (..., 2)."""
+    radius = np.linalg.norm(coordinates, axis=-1, keepdims=True)
+    return virtual_lens(2).unproject(coordinates / np.maximum(radius, 1) + 0.5) @ HELMET_FROM_VIEW.T
+
+
+class Resampler:
+    """Redraws one camera's images along a fixed grid of helmet-frame rays."""
+
+    def __init__(self, rig: Rig, side: int, rays: np.ndarray, pixels_per_radian: float) -> None:
+        lens = rig.lenses[side]
+        # Halve a much sharper source first, or sampling it would alias.
+        self._halvings = max(0, int(np.log2(lens.fx / pixels_per_radian) + 0.25))
+        lens = lens.scaled(0.5**self._halvings)
+        pixels = lens.project(rays @ rig.helmet_from_camera[side, :3, :3])
+        self.covered = lens.contains(pixels)
+        self._map = np.where(self.covered[..., None], pixels, -9).astype(np.float32)
+
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        """The image on the grid, black where the camera does not see."""
+        for _ in range(self._halvings):
+            even = image[: image.shape[0] & ~1, : image.shape[1] & ~1]
+            image = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        return cv2.remap(image, self._map, None, cv2.INTER_LINEAR)
+
+
+def view_resamplers(rig: Rig, size: int) -> list[Resampler]:
+    """The resamplers from the left and right cameras into the virtual view."""
+    lens = virtual_lens(size)
+    rays = lens.rays(VIEW_ANGLE) @ HELMET_FROM_VIEW.T
+    return [Resampler(rig, side, rays, lens.fx) for side in range(2)]

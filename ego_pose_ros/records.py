@@ -1,0 +1,87 @@
+"""The plain records that the stages exchange. Metres, seconds, x y z w quaternions.
+
+Arrays with a leading 2 hold the left view, then the right.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+# Frame t's depth reaches the pose tracker in time for frame t + 2.
+DEPTH_LAG_FRAMES = 2
+# The lifter looks at this many frames, this far apart, each with depth of this many pixels square.
+WINDOW_FRAMES = 5
+WINDOW_STEP_SECONDS = 0.12
+LIFTER_DEPTH_SIZE = 16
+
+
+class Status(IntEnum):
+    """Why a frame has a skeleton, or has none."""
+
+    TRACKING = 0
+    NO_WEARER = 1
+    LENS_COVERED = 2
+
+
+@dataclass(frozen=True)
+class StereoFrame:
+    """Two RGB uint8 images, (height, width, 3), taken together."""
+
+    stamp: float
+    left: np.ndarray
+    right: np.ndarray
+
+
+@dataclass(frozen=True)
+class BodyView:
+    """What the detector sees of the wearer, in the virtual view."""
+
+    stamp: float
+    joints: np.ndarray  # (2, 22, 2) from -1 to 1 across the view, x right and y down
+    confidence: np.ndarray  # (2, 22) the chance that the joint is visible
+    masks: np.ndarray  # (2, h, w) bool, True on the wearer and the helmet
+
+
+@dataclass(frozen=True)
+class Pose:
+    """The wearer's skeleton in the helmet frame. Floats are NaN unless the status is TRACKING."""
+
+    stamp: float
+    status: Status
+    positions: np.ndarray  # (22, 3)
+    orientations: np.ndarray  # (22, 4)
+    sigma: np.ndarray  # (22,) expected RMS distance from the true joint
+    seen: np.ndarray  # (22,) bool: visible to a camera, not only inferred
+    used_depth: bool
+    view: BodyView
+
+
+@dataclass(frozen=True)
+class SceneDepth:
+    """The scene at one frame, without the wearer. Every array is NaN unless `valid`."""
+
+    stamp: float
+    reason: str  # why it is not valid; empty when it is
+    range: np.ndarray  # (2, h, w) along `geometry.virtual.depth_rays`; NaN where unknown
+    map_from_helmet: np.ndarray  # (4, 4)
+    odom_from_helmet: np.ndarray  # (4, 4)
+    twist: np.ndarray  # (6,) the helmet's linear and angular velocity, in its own frame
+
+    @property
+    def valid(self) -> bool:
+        """Whether the depth and the poses can be trusted."""
+        return not self.reason
+
+    @property
+    def floor(self) -> np.ndarray:
+        """The floor in the helmet frame, (4,): the upward unit normal and the helmet's height."""
+        return self.map_from_helmet[2]
+
+
+@dataclass(frozen=True)
+class SurfaceMesh:
+    """The reconstructed scene, in the map frame."""
+
+    vertices: np.ndarray  # (V, 3)
+    triangles: np.ndarray  # (F, 3)
