@@ -1,0 +1,1 @@
+"""Clothed bodies moving through furnished rooms, as a helmet sees them."""

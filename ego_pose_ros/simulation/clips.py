@@ -1,0 +1,96 @@
+"""Training clips: short takes, rendered straight into the virtual view, one .npz file each."""
+
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ego_pose_ros.errors import InputError
+from ego_pose_ros.files import check_version, read_arrays, write_arrays
+from ego_pose_ros.geometry.virtual import VIEW_ANGLE, depth_rays, virtual_lens, virtual_rig
+from ego_pose_ros.records import DEPTH_LAG_FRAMES, LIFTER_DEPTH_SIZE, WINDOW_STEP_SECONDS
+from ego_pose_ros.simulation.assets import MOTION_FPS
+from ego_pose_ros.simulation.take import Take
+from ego_pose_ros.simulation.workers import Source
+
+FORMAT_VERSION = 1
+CLIP_SIZE = 256
+CLIP_FRAMES = 8
+_STRIDE = round(WINDOW_STEP_SECONDS * MOTION_FPS)
+_UNWORN_SHARE = 0.03
+
+
+@dataclass(frozen=True)
+class Clip:
+    """The labels of N frames, one step of the lifter's window apart."""
+
+    baseline: np.ndarray  # () metres
+    worn: np.ndarray  # () whether anybody wears the helmet
+    positions: np.ndarray  # (N, 22, 3) helmet frame
+    # (N, 3, 4, 4): at the frame, at the newest frame that mapping has finished, and one before that
+    map_from_helmet: np.ndarray
+    scene_range: np.ndarray  # (N, 2, h, w) along `depth_rays`
+    unobstructed: np.ndarray  # (N, 2, 22); N is 0 in a clip without images
+
+
+def write_clip(source: Source, folder: Path, images: bool, number: int) -> None:
+    """Simulate one clip on a random rig, unless an earlier run left it in `folder`.
+
+    Without images a clip is far cheaper, and of use only to the lifter.
+    """
+    path = folder / f"clip_{source.split}_{source.seed}_{number:06d}{'' if images else '_motion'}.npz"
+    if path.exists():
+        return
+    rng = source.rng(number, images)
+    lead = DEPTH_LAG_FRAMES + 1
+    frames = lead + _STRIDE * np.arange(CLIP_FRAMES)
+    rig = virtual_rig(rng.uniform(0.06, 0.16), CLIP_SIZE)
+    worn = not images or rng.random() > _UNWORN_SHARE
+    take = Take(source.assets, rig, int(frames[-1]) + 1, rng, worn=worn)
+
+    pictures, unobstructed = {}, []
+    for index, frame in enumerate(frames if images else ()):
+        # New materials on every frame cost nothing, and give the detector more to learn from.
+        shot = take.shoot(frame, [_view_rays()] * 2, take.new_appearance(), rng)
+        unobstructed.append(shot.unobstructed)
+        for side in range(2):
+            pictures[f"image_{index}_{side}"] = cv2.imencode(".jpg", shot.images[side][..., ::-1])[1]
+            pictures[f"slots_{index}_{side}"] = cv2.imencode(".png", shot.slots[side])[1]
+    rays = depth_rays(LIFTER_DEPTH_SIZE) @ rig.helmet_from_camera[0, :3, :3]
+    ranges = [[take.scene_range(frame, side, rays) for side in range(2)] for frame in frames]
+    clip = Clip(
+        baseline=np.array(rig.baseline),
+        worn=np.array(worn),
+        positions=take.motion.positions[frames].astype(np.float32),
+        map_from_helmet=take.motion.map_from_helmet[frames[:, None] - (0, lead - 1, lead)],
+        scene_range=np.array(ranges, np.float16),
+        unobstructed=np.array(unobstructed, bool),
+    )
+    write_arrays(path, {"format_version": FORMAT_VERSION, **vars(clip), **pictures})
+
+
+def read_clips(folders: list[Path]) -> dict[Path, Clip]:
+    """The labels of every clip in some folders."""
+    clips = {}
+    for folder in folders:
+        paths = sorted(folder.glob("clip_*.npz"))
+        if not paths:
+            raise InputError(f"{folder} has no training clips. Make some with `ego-pose simulate`.")
+        for path in paths:
+            arrays = read_arrays(path, ["format_version", *(field.name for field in fields(Clip))])
+            check_version(path, int(arrays.pop("format_version")), FORMAT_VERSION)
+            clips[path] = Clip(**arrays)
+    return clips
+
+
+def read_view(path: Path, frame: int, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """One view's RGB image and the material slot of each of its pixels."""
+    image, slots = read_arrays(path, (f"image_{frame}_{side}", f"slots_{frame}_{side}")).values()
+    return cv2.imdecode(image, cv2.IMREAD_COLOR_RGB), cv2.imdecode(slots, cv2.IMREAD_GRAYSCALE)
+
+
+@cache
+def _view_rays() -> np.ndarray:
+    return virtual_lens(CLIP_SIZE).rays(VIEW_ANGLE).astype(np.float32)
