@@ -1,0 +1,120 @@
+"""The lifter: a causal window of detections and scene depth in, 3D joints and their error out.
+
+It is the transformer decoder of Akada et al. (depth features, depth padding masks, joint queries
+adapted by video features). Its queries also carry calibrated rays and the floor, and it corrects a
+geometric first guess instead of regressing positions from nothing.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from ego_pose_ros.geometry.skeleton import JOINT_COUNT
+from ego_pose_ros.networks.detector import FEATURES
+from ego_pose_ros.records import LIFTER_DEPTH_SIZE, WINDOW_FRAMES
+
+_WIDTH = 64
+_POSE_WIDTH = 256
+_LAYERS = 3
+_CUES = 12
+_FLOOR_CUES = 2
+_RIG_CUES = 5
+
+
+class Lifter(nn.Module):
+    """Lifts the last of T = `WINDOW_FRAMES` frames, which are ordered oldest first."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.standardise = nn.BatchNorm1d(JOINT_COUNT * _CUES, affine=False)
+        self.encode_frame = _mlp(JOINT_COUNT * _CUES, _POSE_WIDTH, _WIDTH)
+        self.encode_depth = _mlp(2 * LIFTER_DEPTH_SIZE**2, _WIDTH, _WIDTH)
+        self.memory_place = nn.Parameter(0.3 * torch.randn(3 * WINDOW_FRAMES, _WIDTH))
+
+        self.queries = nn.Parameter(0.3 * torch.randn(JOINT_COUNT, _WIDTH))
+        self.fuse_views = nn.Sequential(nn.Dropout(0.2), nn.Linear(2 * FEATURES, 16))
+        self.adapt_queries = nn.Linear(16 * WINDOW_FRAMES, _WIDTH)
+        self.encode_joint = _mlp(WINDOW_FRAMES * _CUES + _FLOOR_CUES, 2 * _WIDTH, _WIDTH)
+        whole = JOINT_COUNT * (_CUES + _FLOOR_CUES) + _RIG_CUES + WINDOW_FRAMES * _WIDTH
+        self.encode_pose = _mlp(whole, _POSE_WIDTH, JOINT_COUNT * _WIDTH // 2)
+        self.widen = nn.Linear(_WIDTH // 2, _WIDTH)
+
+        self.layers = nn.ModuleList(
+            nn.TransformerDecoderLayer(
+                _WIDTH, 4, 2 * _WIDTH, 0.0, "gelu", batch_first=True, norm_first=True
+            )
+            for _ in range(_LAYERS)
+        )
+        self.head = nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, 5))
+
+    def forward(
+        self,
+        joints: Tensor,
+        features: Tensor,
+        scene_range: Tensor,
+        depth_valid: Tensor,
+        floor: Tensor,
+        baseline: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """Helmet-frame positions (B, 22, 3) and their expected RMS error (B, 22), in metres.
+
+        Args:
+            joints: (B, T, 2, 22, 6): helmet-frame unit ray, log range, log spread, chance seen.
+            features: (B, T, 2, FEATURES), from the detector.
+            scene_range: (B, T, 2, h, w) metres, 0 where unknown.
+            depth_valid: (B, T) bool; other frames' depth has no effect.
+            floor: (B, 4), the plane at the last frame; zeros when unknown.
+            baseline: (B,) metres.
+        """
+        guess, cues = _triangulate(joints, baseline)
+        cues = self.standardise(cues.flatten(2).flatten(0, 1)).view_as(cues)
+        guess, now = guess[:, -1], cues[:, -1]
+        floor_cues = _above_floor(guess, floor)
+
+        frames = self.encode_frame(cues.flatten(2))
+        region = (scene_range > 0).float()
+        nearness = region / scene_range.clamp(min=0.3)
+        depth = self.encode_depth(torch.cat([nearness.flatten(3), region.flatten(3)], -1))
+        memory = torch.cat([frames, depth[:, :, 0], depth[:, :, 1]], 1) + self.memory_place
+        padding = torch.cat([torch.zeros_like(depth_valid), ~depth_valid, ~depth_valid], 1)
+
+        past = (cues[:, :-1] - now[:, None]).transpose(1, 2).flatten(2)
+        own = torch.cat([now, floor_cues], -1)
+        rig = torch.cat([floor * 2, (baseline[:, None] - 0.11) * 30], -1)
+        pose = self.encode_pose(torch.cat([own.flatten(1), rig, frames.flatten(1)], -1))
+        video = self.adapt_queries(self.fuse_views(features.flatten(2)).flatten(1))
+        queries = self.queries + video[:, None] + self.encode_joint(torch.cat([own, past], -1))
+        queries = queries + self.widen(pose.unflatten(1, (JOINT_COUNT, -1)))
+        for layer in self.layers:
+            queries = layer(queries, memory, memory_key_padding_mask=padding)
+
+        shift, stretch, log_sigma = self.head(queries).float().split([3, 1, 1], -1)
+        return guess * (1 + 0.05 * stretch) + 0.05 * shift, 0.07 * log_sigma[..., 0].exp()
+
+
+def _triangulate(joints: Tensor, baseline: Tensor) -> tuple[Tensor, Tensor]:
+    """A first guess at each joint (B, T, 22, 3), and the cues that correct it (B, T, 22, 12)."""
+    rays, log_range, log_spread, seen = joints.split([3, 1, 1, 1], -1)
+    baseline = baseline.view(-1, 1, 1, 1)
+    to_left = baseline * joints.new_tensor([0.0, 0.5, 0.0])
+    points = rays * log_range.exp()
+    left, right = points[:, :, 0] + to_left, points[:, :, 1] - to_left
+    share = torch.sigmoid(2 * (log_spread[:, :, 1] - log_spread[:, :, 0]))
+    guess = share * left + (1 - share) * right
+
+    # Two rays meet at `baseline / disparity` from the line through the cameras.
+    slope = rays[..., 1:2] / rays[..., ::2].norm(dim=-1, keepdim=True).clamp(min=0.1)
+    disparity = slope[:, :, 1] - slope[:, :, 0]
+    mismatch = torch.tanh(disparity * guess[..., ::2].norm(dim=-1, keepdim=True) / baseline - 1)
+    log_distance = guess.norm(dim=-1, keepdim=True).clamp(min=0.01).log()
+    per_view = [*log_spread.unbind(2), *seen.unbind(2)]
+    return guess, torch.cat([guess, left - right, mismatch, log_distance, *per_view], -1)
+
+
+def _above_floor(points: Tensor, floor: Tensor) -> Tensor:
+    """Each point's height over the floor at two scales, (B, 22, 2); zeros without a floor."""
+    height = (points * floor[:, None, :3]).sum(-1, keepdim=True) + floor[:, None, 3:]
+    return torch.cat([2 * height, 2 * torch.tanh(5 * height)], -1)
+
+
+def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))

@@ -1,0 +1,1 @@
+"""From stereo frames to the wearer's skeleton."""

@@ -1,0 +1,1 @@
+"""Data sets, augmentation, losses, the training loop and export."""

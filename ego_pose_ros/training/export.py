@@ -1,0 +1,68 @@
+"""Trained networks to the ONNX files that the tracker runs."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnxruntime import quantization
+from torch import nn
+
+from ego_pose_ros.files import staged
+from ego_pose_ros.networks.detector import DeployedDetector, Detector
+from ego_pose_ros.networks.lifter import Lifter
+from ego_pose_ros.pose.model import LifterInput
+
+
+class _Samples(quantization.CalibrationDataReader):
+    def __init__(self, pairs: Iterable[np.ndarray]) -> None:
+        self._feeds = ({"views": pair} for pair in pairs)
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(self._feeds, None)
+
+
+def export_detector(detector: Detector, pairs: list[np.ndarray], path: Path) -> None:
+    """Write the detector with int8 convolutions, calibrated on pairs of views (2, size, size, 3)."""
+    graph = _to_onnx(DeployedDetector(detector), {"views": pairs[0]}, ["joints", "features", "mask"])
+    convolutions = [node.name for node in graph.graph.node if node.op_type == "Conv"]
+    with tempfile.TemporaryDirectory() as scratch, staged(path) as draft:
+        onnx.save(graph, Path(scratch) / "float.onnx")
+        quantization.quantize_static(
+            Path(scratch) / "float.onnx",
+            draft,
+            _Samples(pairs),
+            op_types_to_quantize=["Conv", "Relu", "Add", "Resize"],
+            # Rounding the heatmaps' logits would cost accuracy, and saves no time.
+            nodes_to_exclude=convolutions[-1:],
+            per_channel=True,
+            # Seven-bit weights cannot overflow on x86 processors without VNNI.
+            reduce_range=True,
+            activation_type=quantization.QuantType.QUInt8,
+            extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05},
+        )
+
+
+def export_lifter(lifter: Lifter, window: LifterInput, path: Path) -> None:
+    """Write the lifter for batches of one window."""
+    with staged(path) as draft:
+        onnx.save(_to_onnx(lifter, window._asdict(), ["positions", "sigma"]), draft)
+
+
+def _to_onnx(network: nn.Module, inputs: dict[str, np.ndarray], outputs: list[str]) -> onnx.ModelProto:
+    program = torch.onnx.export(
+        network.eval(),
+        tuple(torch.from_numpy(value) for value in inputs.values()),
+        input_names=list(inputs),
+        output_names=outputs,
+        opset_version=18,
+        verbose=False,
+    )
+    assert program is not None
+    model = program.model_proto
+    # The exporter notes each operation's stack trace, with the paths of this computer.
+    for part in (model.graph, *model.graph.node, *model.graph.value_info, *model.graph.initializer):
+        del part.metadata_props[:]
+    return model

@@ -1,0 +1,133 @@
+"""One resumable training stage, run by Lightning on whatever hardware there is."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint, TQDMProgressBar
+from lightning.pytorch.loggers import CSVLogger
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+
+from ego_pose_ros.training.optimiser import Muon
+
+Loss = Callable[[nn.Module, dict[str, Tensor]], dict[str, Tensor]]
+_VALIDATIONS = 10
+_CHECKPOINT_EVERY = timedelta(minutes=2)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The learning rate warms up, holds, and falls to zero at `steps`."""
+
+    steps: int
+    batch_size: int
+    rate: float
+    weight_decay: float
+
+    def factor(self, step: int) -> float:
+        """The share of `rate` at a step."""
+        return max(0.0, min((step + 1) / 60, 1.0, (1 - step / self.steps) / 0.7))
+
+
+class _Stage(lightning.LightningModule):
+    def __init__(
+        self, network: nn.Module, loss: Loss, schedule: Schedule, data: Any, workers: int
+    ) -> None:
+        super().__init__()
+        self.network, self._loss, self._schedule = network, loss, schedule
+        self._data, self._workers = data, workers
+
+    def training_step(self, batch: dict[str, Tensor], _: int) -> Tensor:
+        figures = self._loss(self.network, batch)
+        self.log_dict(figures, prog_bar=True)
+        return figures["loss"]
+
+    def validation_step(self, batch: dict[str, Tensor], _: int) -> None:
+        figures = {f"val_{name}": value for name, value in self._loss(self.network, batch).items()}
+        self.log_dict(figures, batch_size=len(next(iter(batch.values()))), sync_dist=True)
+
+    def on_validation_end(self) -> None:
+        figures = self.trainer.callback_metrics.items()
+        shown = ", ".join(f"{name} {value:.3g}" for name, value in figures if "val_" in name)
+        self.print(f"step {self.global_step} of {self._schedule.steps}: {shown}")
+
+    def configure_optimizers(self) -> Any:
+        optimiser = Muon(self.network, self._schedule.rate, self._schedule.weight_decay)
+        rates = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: self._schedule.factor(step))
+        return [optimiser], [{"scheduler": rates, "interval": "step"}]
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        order = _Order(self)
+        return DataLoader(
+            self._data, self._schedule.batch_size, sampler=order, num_workers=self._workers
+        )
+
+    def example_indices(self) -> Iterator[int]:
+        """Endless shuffled passes. An index's multiple of the length seeds its augmentation."""
+        rng = np.random.default_rng([self.global_step, self.global_rank])
+        while True:
+            count = len(self._data)
+            yield from (rng.permutation(count) + count * rng.integers(1, 2**31)).tolist()
+
+
+@dataclass(frozen=True)
+class _Order:
+    """Asks for the order only once iteration starts, when a checkpoint has been restored."""
+
+    stage: _Stage
+
+    def __iter__(self) -> Iterator[int]:
+        return self.stage.example_indices()
+
+
+def fit(
+    network: nn.Module,
+    loss: Loss,
+    schedule: Schedule,
+    data: tuple[Any, Any],
+    folder: Path,
+    deadline: float | None,
+    workers: int,
+) -> bool:
+    """Train on `data[0]` and validate on `data[1]`, going on from the checkpoint in `folder`.
+
+    Returns whether the schedule is complete. It is not when `time.monotonic()` passed `deadline`.
+    """
+    checkpoint = folder / "last.ckpt"
+    on_gpu = torch.cuda.is_available()
+    saver = ModelCheckpoint(
+        folder, "last", train_time_interval=_CHECKPOINT_EVERY, enable_version_counter=False
+    )
+    trainer = lightning.Trainer(
+        accelerator="gpu" if on_gpu else "cpu",
+        devices=1,
+        precision="bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported() else "32-true",
+        max_steps=schedule.steps,
+        max_time=None if deadline is None else timedelta(seconds=max(1, deadline - time.monotonic())),
+        val_check_interval=max(1, schedule.steps // _VALIDATIONS),
+        check_val_every_n_epoch=None,
+        num_sanity_val_steps=0,
+        gradient_clip_val=5.0,
+        logger=CSVLogger(folder, name="log"),
+        callbacks=[saver, TQDMProgressBar(refresh_rate=10)],
+        enable_model_summary=False,
+    )
+    stage = _Stage(network, loss, schedule, data[0], workers)
+    validation = DataLoader(data[1], schedule.batch_size, num_workers=workers)
+    trainer.fit(
+        stage,
+        stage.train_dataloader(),
+        validation,
+        ckpt_path=checkpoint if checkpoint.exists() else None,
+        weights_only=True,
+    )
+    trainer.save_checkpoint(checkpoint)
+    network.cpu().eval()
+    return trainer.global_step >= schedule.steps

@@ -1,0 +1,49 @@
+"""What each network is asked to minimise, and the figures that show its progress."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from ego_pose_ros.geometry.skeleton import BONES
+from ego_pose_ros.networks.detector import VIEW_SIZE
+from ego_pose_ros.pose.model import LifterInput
+
+_TARGET_CELLS = 0.8
+
+
+def detector_loss(detector: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Cross-entropy on the heatmaps, visibility and mask; L1 on coordinates and log range."""
+    found = detector(batch["view"])
+    worn, seen = batch["worn"][:, None], batch["seen"]
+
+    grid = found.heatmaps.shape[-1]
+    centre = (batch["coordinates"] + 1) * grid / 2 - 0.5
+    steps = torch.arange(grid, device=centre.device) - centre[..., None]
+    across, down = (-((steps / _TARGET_CELLS) ** 2) / 2).softmax(-1).unbind(2)
+    heatmap = -((found.heatmaps * across[:, :, None]).sum(-1) * down).sum(-1)
+    distance = (found.coordinates - batch["coordinates"]).norm(dim=-1)
+    range_error = (found.log_range - batch["log_range"]).abs()
+    loss = (
+        (worn * (heatmap + 8 * distance + 6 * range_error)).mean()
+        + binary_cross_entropy_with_logits(found.seen, seen)
+        + 3 * binary_cross_entropy_with_logits(found.mask, batch["mask"])
+    )
+    predicted, true = found.mask > 0, batch["mask"] > 0.5
+    return {
+        "loss": loss,
+        "seen_px": (distance * seen).sum() / seen.sum().clamp(min=1) * VIEW_SIZE / 2,
+        "all_px": (distance * worn).mean() * VIEW_SIZE / 2,
+        "range_percent": 100 * (range_error * worn).mean(),
+        "mask_iou": (predicted & true).sum() / (predicted | true).sum().clamp(min=1),
+    }
+
+
+def lifter_loss(lifter: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The mean joint error, the error of the bones, and a likelihood that only sigma answers for."""
+    positions, sigma = lifter(*(batch[name] for name in LifterInput._fields))
+    offsets = positions - batch["positions"]
+    error = offsets.norm(dim=-1)
+    bone_error = (offsets[:, BONES[:, 0]] - offsets[:, BONES[:, 1]]).norm(dim=-1)
+    likelihood = sigma.log() + (error.detach() / sigma) ** 2 / 2
+    loss = 10 * error.mean() + 3 * bone_error.mean() + 0.05 * likelihood.mean()
+    return {"loss": loss, "mpjpe_mm": 1000 * error.mean()}

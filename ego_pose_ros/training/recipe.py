@@ -1,0 +1,116 @@
+"""The whole of training: the detector, its export, the lifter on its detections, the model."""
+
+import json
+import logging
+import shutil
+import time
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from tqdm import tqdm
+
+from ego_pose_ros.errors import InputError
+from ego_pose_ros.files import read_arrays, staged, write_arrays
+from ego_pose_ros.networks.detector import Detector
+from ego_pose_ros.networks.lifter import Lifter
+from ego_pose_ros.pose import model
+from ego_pose_ros.simulation.clips import Clip, read_clips
+from ego_pose_ros.training.export import export_detector, export_lifter
+from ego_pose_ros.training.loop import Schedule, fit
+from ego_pose_ros.training.losses import detector_loss, lifter_loss
+from ego_pose_ros.training.sequences import Sequences, detect, imitate
+from ego_pose_ros.training.views import Views
+from ego_pose_ros.training.windows import Windows
+
+WEIGHTS_FILE = "weights.safetensors"
+_DETECTION_PASSES = 2
+_CALIBRATION_PAIRS = 64
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Run:
+    """What to train on, for how long, and the folder that keeps its progress."""
+
+    data: list[Path]
+    validation: Path
+    folder: Path
+    detector_steps: int
+    lifter_steps: int
+    minutes: float | None
+    workers: int
+    seed: int
+
+
+def train(run: Run) -> Path | None:
+    """Go on with a run. Returns the finished model's folder, or None at the time limit."""
+    deadline = None if run.minutes is None else time.monotonic() + 60 * run.minutes
+    if (run.folder / "model").exists():
+        raise InputError(f"{run.folder} already holds a finished model. Choose another folder.")
+    torch.manual_seed(run.seed)
+    clips, held_out = read_clips(run.data), read_clips([run.validation])
+    views = Views(clips, augment=True), Views(held_out, augment=False)
+    if not all(views):
+        raise InputError("Training and validation both need clips with images. Simulate some.")
+
+    resuming = (run.folder / "detector/last.ckpt").exists()
+    detector = Detector(imagenet=not resuming).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    schedule = Schedule(run.detector_steps, batch_size=32, rate=3e-3, weight_decay=0.05)
+    log.info("Training the detector on %d views", len(views[0]))
+    if not fit(detector, detector_loss, schedule, views, run.folder / "detector", deadline, run.workers):
+        return None
+
+    # Everything from here on belongs to the detector as it is after this many steps.
+    folder = run.folder / f"lifter_on_{run.detector_steps}"
+    exported = folder / model.DETECTOR_FILE
+    if not exported.exists():
+        chosen = np.random.default_rng(run.seed).integers(2**31, size=(_CALIBRATION_PAIRS, 2))
+        pairs = [np.stack([views[0][index]["view"] for index in pair]) for pair in chosen]
+        export_detector(detector, pairs, exported)
+    detected = Sequences.join(
+        [_detections(clips, exported, f"train_{n}", n) for n in range(_DETECTION_PASSES)]
+    )
+    if unrendered := [clip for clip in clips.values() if not len(clip.unobstructed)]:
+        detected = Sequences.join([detected, imitate(unrendered, detected, run.seed)])
+    windows = Windows(detected, True), Windows(_detections(held_out, exported, "val", None), False)
+
+    lifter = Lifter()
+    schedule = Schedule(run.lifter_steps, batch_size=128, rate=2e-3, weight_decay=0.1)
+    log.info("Training the lifter on %d sequences", len(detected.baseline))
+    if not fit(lifter, lifter_loss, schedule, windows, folder, deadline, run.workers):
+        return None
+
+    with staged(run.folder / "model") as draft:
+        draft.mkdir()
+        shutil.copy(exported, draft)
+        example = model.LifterInput(*(windows[1][0][key][None] for key in model.LifterInput._fields))
+        export_lifter(lifter, example, draft / model.LIFTER_FILE)
+        weights = torch.nn.ModuleDict({"detector": detector, "lifter": lifter}).half().state_dict()
+        (draft / WEIGHTS_FILE).write_bytes(
+            safetensors.torch.save({k: v.contiguous() for k, v in weights.items()})
+        )
+        manifest = {
+            "format_version": model.FORMAT_VERSION,
+            "detector_steps": run.detector_steps,
+            "lifter_steps": run.lifter_steps,
+            "training_views": len(views[0]),
+        }
+        (draft / model.MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+    return run.folder / "model"
+
+
+def _detections(clips: dict[Path, Clip], detector: Path, name: str, number: int | None) -> Sequences:
+    """One pass of the detector over the rendered clips, kept beside it for a resumed run."""
+    cache = detector.with_name(f"detections_{name}.npz")
+    if not cache.exists():
+        session = model.DetectorSession(detector, min(4, torch.get_num_threads()))
+        rendered = [(p, clip) for p, clip in clips.items() if len(clip.unobstructed) and clip.worn]
+        parts = [
+            detect(path, clip, session, None if number is None else number * len(rendered) + index)
+            for index, (path, clip) in enumerate(tqdm(rendered, f"Detecting {name}", unit="clip"))
+        ]
+        write_arrays(cache, vars(Sequences.join(parts)))
+    return Sequences(**read_arrays(cache, [field.name for field in fields(Sequences)]))

@@ -1,0 +1,56 @@
+"""The detector's examples: single views of rendered clips."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from torch.utils.data import Dataset
+
+from ego_pose_ros.geometry.virtual import camera_centres, to_view
+from ego_pose_ros.networks.detector import VIEW_SIZE
+from ego_pose_ros.simulation.appearance import is_wearer
+from ego_pose_ros.simulation.clips import Clip, read_view
+from ego_pose_ros.training.augmentation import Remount, degrade, random_aperture, recolour
+
+
+class Views(Dataset[dict[str, np.ndarray]]):
+    """Every view of the clips. Example `len(self) * k + i` is view i under its k-th augmentation."""
+
+    def __init__(self, clips: dict[Path, Clip], augment: bool) -> None:
+        self._clips, self._augment = clips, augment
+        self._views = [
+            (path, frame, side)
+            for path, clip in clips.items()
+            for frame in range(len(clip.unobstructed))
+            for side in range(2)
+        ]
+
+    def __len__(self) -> int:
+        return len(self._views)
+
+    def __getitem__(self, index: int) -> dict[str, np.ndarray]:
+        rng = np.random.default_rng(index)
+        path, frame, side = self._views[index % len(self)]
+        clip = self._clips[path]
+        remount = Remount.random(rng) if self._augment else Remount()
+        image, slots = read_view(path, frame, side)
+        image, slots = remount.redraw(image), remount.redraw(slots, VIEW_SIZE, cv2.INTER_NEAREST)
+        if self._augment:
+            recolour(image, slots, rng)
+            aperture = random_aperture(rng)
+            image, slots = degrade(image, aperture, rng), slots & aperture
+
+        offsets = clip.positions[frame] - camera_centres(float(clip.baseline))[side]
+        offsets = offsets[remount.joint_order] @ remount.matrix.T
+        coordinates = to_view(offsets)
+        columns, rows = ((coordinates + 1) * VIEW_SIZE / 2).astype(int).clip(0, VIEW_SIZE - 1).T
+        seen = clip.unobstructed[frame, side, remount.joint_order] & (slots[rows, columns] > 0)
+        mask = is_wearer(slots).astype(np.float32)
+        return {
+            "view": image,
+            "coordinates": coordinates.astype(np.float32),
+            "log_range": np.log(np.linalg.norm(offsets, axis=1), dtype=np.float32),
+            "seen": seen.astype(np.float32),
+            "mask": cv2.resize(mask, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA),
+            "worn": clip.worn.astype(np.float32),
+        }

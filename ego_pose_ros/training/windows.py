@@ -1,0 +1,61 @@
+"""The lifter's examples: causal windows, with depth as late and as flawed as the mapper's."""
+
+import numpy as np
+from torch.utils.data import Dataset
+
+from ego_pose_ros.geometry.transforms import unit
+from ego_pose_ros.pose.model import LifterInput, with_rays
+from ego_pose_ros.records import WINDOW_FRAMES
+from ego_pose_ros.simulation.clips import CLIP_FRAMES
+from ego_pose_ros.training.sequences import Sequences
+
+_NO_MAPPING_SHARE = 0.3
+_LOST_FRAME_SHARE = 0.15
+# The first frames of a clip give windows padded with its first, as at start-up. A few suffice.
+_LAST_FRAMES = (0, 2, 3, *range(WINDOW_FRAMES - 1, CLIP_FRAMES), *range(WINDOW_FRAMES - 1, CLIP_FRAMES))
+
+
+class Windows(Dataset[dict[str, np.ndarray]]):
+    """Windows of sequences. As with `Views`, the index seeds the augmentation."""
+
+    def __init__(self, sequences: Sequences, augment: bool) -> None:
+        self._sequences, self._augment = sequences, augment
+        self._joints = np.stack([with_rays(joints) for joints in sequences.joints])
+
+    def __len__(self) -> int:
+        return len(self._joints) * len(_LAST_FRAMES)
+
+    def __getitem__(self, index: int) -> dict[str, np.ndarray]:
+        data = self._sequences
+        clip, choice = divmod(index % len(self), len(_LAST_FRAMES))
+        last = _LAST_FRAMES[choice]
+        frames = np.maximum(np.arange(last - WINDOW_FRAMES + 1, last + 1), 0)
+        window = LifterInput(
+            joints=self._joints[clip, frames],
+            features=data.features[clip, frames].astype(np.float32),
+            scene_range=data.scene_range[clip, frames].astype(np.float32),
+            depth_valid=frames < last,
+            floor=data.floor[clip, last] * (last > 0),
+            baseline=np.array(data.baseline[clip]),
+        )
+        if self._augment:
+            _spoil(window, np.random.default_rng(index))
+        return {**window._asdict(), "positions": data.positions[clip, last]}
+
+
+def _spoil(window: LifterInput, rng: np.random.Generator) -> None:
+    """Add calibration error and the mapper's faults, in place."""
+    x, y, z = rng.normal(0, np.radians(0.2), 3)
+    window.joints[:, 1, :, :3] @= np.array([[1, z, -y], [-z, 1, x], [y, -x, 1]], np.float32)
+    window.baseline[...] *= rng.normal(1, 0.01)
+
+    mapping = rng.random() > _NO_MAPPING_SHARE
+    window.depth_valid[...] &= mapping & (rng.random(WINDOW_FRAMES) > _LOST_FRAME_SHARE)
+    window.floor[...] *= mapping
+    scale = rng.normal(1, 0.015)
+    if window.floor.any():
+        window.floor[:3] = unit(window.floor[:3] + rng.normal(0, 0.012, 3))
+        window.floor[3] *= scale
+    noise = rng.random(window.scene_range.shape[1:], np.float32)
+    known = (noise > rng.uniform(0, 0.3)) & (window.scene_range < rng.uniform(2.5, 6))
+    window.scene_range[...] *= known * (scale + 0.1 * (noise - 0.55))
