@@ -10,6 +10,7 @@ import numpy as np
 
 # Frame t's depth reaches the pose tracker in time for frame t + 2.
 DEPTH_LAG_FRAMES = 2
+DEPTH_SIZE = 64
 # The lifter looks at this many frames, this far apart, each with depth of this many pixels square.
 WINDOW_FRAMES = 5
 WINDOW_STEP_SECONDS = 0.12
@@ -28,9 +29,14 @@ class Status(IntEnum):
 class StereoFrame:
     """Two RGB uint8 images, (height, width, 3), taken together."""
 
-    stamp: float
+    stamp_ns: int  # a float would round a wall-clock stamp, and ROS tools match stamps exactly
     left: np.ndarray
     right: np.ndarray
+
+    @property
+    def stamp(self) -> float:
+        """Seconds."""
+        return self.stamp_ns / 1e9
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,12 @@ class SceneDepth:
     odom_from_helmet: np.ndarray  # (4, 4)
     twist: np.ndarray  # (6,) the helmet's linear and angular velocity, in its own frame
 
+    @classmethod
+    def invalid(cls, stamp: float, reason: str) -> "SceneDepth":
+        """The record of a frame that could not be mapped."""
+        shapes = ((2, DEPTH_SIZE, DEPTH_SIZE), (4, 4), (4, 4), (6,))
+        return cls(stamp, reason, *(np.full(shape, np.nan) for shape in shapes))
+
     @property
     def valid(self) -> bool:
         """Whether the depth and the poses can be trusted."""
@@ -77,6 +89,15 @@ class SceneDepth:
     def floor(self) -> np.ndarray:
         """The floor in the helmet frame, (4,): the upward unit normal and the helmet's height."""
         return self.map_from_helmet[2]
+
+
+@dataclass(frozen=True)
+class FrameResult:
+    """Everything that is known of one frame."""
+
+    stamp_ns: int
+    pose: Pose
+    scene: SceneDepth | None  # None without mapping
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,9 @@ BONES = np.array(
 )
 # For each joint, its twin on the other side.
 MIRRORED = np.array([index if index < len(_TRUNK) else index ^ 1 for index in range(JOINT_COUNT)])
+# RGB: blue on the wearer's left, orange on the right.
+_COLOURS = {"left": (70, 170, 255), "right": (255, 150, 50)}
+JOINT_COLOURS = np.array([_COLOURS.get(name.split("_")[0], (235, 235, 235)) for name in JOINT_NAMES])
 
 # The line from a standing foot's ankle to its toe joint slopes down by this much.
 _FOOT_SLOPE = Rotation.from_euler("y", -20, degrees=True).as_matrix()

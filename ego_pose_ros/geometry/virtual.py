@@ -11,11 +11,11 @@ import numpy as np
 from ego_pose_ros.geometry.lens import Lens, angle_from_axis
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.transforms import rigid
+from ego_pose_ros.records import DEPTH_SIZE
 
 HELMET_FROM_VIEW = np.array([[0.0, -1.0, 0.0], [-1.0, 0.0, 0.0], [0.0, 0.0, -1.0]])
 VIEW_ANGLE = float(np.radians(95))
 DEPTH_ANGLE = float(np.radians(85))
-DEPTH_SIZE = 64
 
 
 @cache
@@ -82,6 +82,12 @@ class Resampler:
             even = image[: image.shape[0] & ~1, : image.shape[1] & ~1]
             image = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         return cv2.remap(image, self._map, None, cv2.INTER_LINEAR)
+
+
+def view_lookup(directions: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of helmet-frame directions (..., 3) in a view of `size` pixels."""
+    pixels = np.clip(((to_view(directions) + 1) * size / 2).astype(int), 0, size - 1)
+    return pixels[..., 1], pixels[..., 0]
 
 
 def view_resamplers(rig: Rig, size: int) -> list[Resampler]:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from torch.utils.data import Dataset
 
-from ego_pose_ros.geometry.virtual import camera_centres, to_view
+from ego_pose_ros.geometry.virtual import camera_centres, to_view, view_lookup
 from ego_pose_ros.networks.detector import VIEW_SIZE
 from ego_pose_ros.simulation.appearance import is_wearer
 from ego_pose_ros.simulation.clips import Clip, read_view
@@ -42,13 +42,12 @@ class Views(Dataset[dict[str, np.ndarray]]):
 
         offsets = clip.positions[frame] - camera_centres(float(clip.baseline))[side]
         offsets = offsets[remount.joint_order] @ remount.matrix.T
-        coordinates = to_view(offsets)
-        columns, rows = ((coordinates + 1) * VIEW_SIZE / 2).astype(int).clip(0, VIEW_SIZE - 1).T
-        seen = clip.unobstructed[frame, side, remount.joint_order] & (slots[rows, columns] > 0)
+        in_lens = slots[view_lookup(offsets, VIEW_SIZE)] > 0
+        seen = clip.unobstructed[frame, side, remount.joint_order] & in_lens
         mask = is_wearer(slots).astype(np.float32)
         return {
             "view": image,
-            "coordinates": coordinates.astype(np.float32),
+            "coordinates": to_view(offsets).astype(np.float32),
             "log_range": np.log(np.linalg.norm(offsets, axis=1), dtype=np.float32),
             "seen": seen.astype(np.float32),
             "mask": cv2.resize(mask, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA),

@@ -1,0 +1,1 @@
+"""The `ego-pose` command: one module a subcommand."""

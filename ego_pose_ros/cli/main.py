@@ -1,0 +1,51 @@
+"""The entry point: chooses a command, and turns a user's mistake into one message."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+
+from ego_pose_ros.cli import demo, evaluate, simulate, track, train
+from ego_pose_ros.errors import InputError
+
+# Each module has `add_arguments` and `run`, and imports heavy libraries only inside `run`.
+_COMMANDS = (demo, track, evaluate, simulate, train)
+_EXTRAS = {
+    "mapping": ("pycolmap", "open3d"),
+    "train": ("torch", "timm", "lightning", "onnx", "onnxscript", "safetensors", "embreex", "threadpoolctl"),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run `ego-pose`. Returns 0 on success and 2 after a user's mistake."""
+    parser = argparse.ArgumentParser(
+        prog="ego-pose", description="3D body pose and scene depth from a stereo fisheye helmet."
+    )
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in _COMMANDS:
+        name = command.__name__.rpartition(".")[2]
+        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
+    options = parser.parse_args(arguments)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("ego_pose_ros").setLevel(logging.INFO)
+    try:
+        options.run(options)
+    except InputError as error:
+        return _refuse(str(error))
+    except OSError as error:
+        return _refuse(f"{error}. Check the path, its permissions and the free space.")
+    except ModuleNotFoundError as error:
+        for extra, modules in _EXTRAS.items():
+            if error.name in modules:
+                return _refuse(f'{error.name} is missing. In the source folder: pip install ".[{extra}]"')
+        raise
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _refuse(message: str) -> int:
+    print(f"ego-pose: {message}", file=sys.stderr)
+    return 2

@@ -1,0 +1,51 @@
+"""Render training clips, or a recording with its truth, from an assets folder."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+from ego_pose_ros.cli.arguments import count, positive, whole
+from ego_pose_ros.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    add = parser.add_argument
+    add("assets", type=Path, metavar="ASSETS", help="folder of motion, bodies and textures")
+    add("--out", type=Path, required=True, metavar="DIR", help="folder to write")
+    add("--split", choices=("train", "val", "test"), default="train", help="default: %(default)s")
+    add("--seed", type=whole, default=0, help="the same seed gives the same output")
+    add("--workers", type=count, metavar="N", help="processes (default: one for each core)")
+    kind = parser.add_mutually_exclusive_group(required=True)
+    kind.add_argument("--clips", type=count, metavar="N", help="write N training clips")
+    kind.add_argument("--seconds", type=positive, metavar="S", help="write one recording of S seconds")
+    add("--no-images", action="store_true", help="clips: motion only, for the lifter")
+    add("--calibration", type=Path, metavar="FILE", help="recording: its rig (default: a random one)")
+    add("--category", help="recording: the kind of motion, such as walk or dance")
+
+
+def run(options: argparse.Namespace) -> None:
+    """Simulate, with a progress bar."""
+    from tqdm import tqdm
+
+    from ego_pose_ros.geometry.calibration import format_rig, load_rig
+    from ego_pose_ros.simulation.assets import MOTION_FPS
+    from ego_pose_ros.simulation.clips import write_clip
+    from ego_pose_ros.simulation.recording import Script, write_recording
+    from ego_pose_ros.simulation.workers import Source, in_parallel
+
+    source = Source(options.assets, options.split, options.seed)
+    if options.clips:
+        if options.calibration or options.category:
+            raise InputError("Clips cover every rig and motion. Drop --calibration and --category.")
+        work = partial(write_clip, source, options.out, not options.no_images)
+        done = in_parallel(work, range(options.clips), options.workers)
+        list(tqdm(done, total=options.clips, unit="clip", disable=None))
+    else:
+        if options.no_images:
+            raise InputError("A recording always has images. Drop --no-images.")
+        camchain = format_rig(load_rig(options.calibration)) if options.calibration else None
+        script = Script(source, max(1, round(options.seconds * MOTION_FPS)), options.category, camchain)
+        progress = partial(tqdm, total=script.frames, unit="frame", disable=None)
+        write_recording(script, options.out, options.workers, progress)
+    print(f"Wrote {options.out}")

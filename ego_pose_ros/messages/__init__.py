@@ -1,0 +1,1 @@
+"""Records to and from ROS messages, for both rclpy's and rosbags' types."""

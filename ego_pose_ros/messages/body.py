@@ -1,0 +1,64 @@
+"""The wearer's pose, to and from messages."""
+
+import numpy as np
+
+from ego_pose_ros.errors import InputError
+from ego_pose_ros.geometry.rig import SIDES
+from ego_pose_ros.geometry.skeleton import JOINT, JOINT_COUNT, JOINT_NAMES
+from ego_pose_ros.messages.fields import Frames, Message, edge, read_xyz, stamp_ns, xyzw
+from ego_pose_ros.messages.images import image, read_image
+from ego_pose_ros.messages.topics import Outbox
+from ego_pose_ros.records import BodyView, Pose, Status
+
+
+def pose_messages(frames: Frames, stamp: int, pose: Pose) -> Outbox:
+    """The skeleton, the body view and, while tracking, the joints' TF."""
+    header = frames.header("helmet", stamp)
+    joints = [
+        {
+            "name": name,
+            "pose": {"position": xyzw(pose.positions[j]), "orientation": xyzw(pose.orientations[j])},
+            "sigma": float(pose.sigma[j]),
+            "seen": bool(pose.seen[j]),
+        }
+        for j, name in enumerate(JOINT_NAMES if pose.status is Status.TRACKING else ())
+    ]
+    view = pose.view
+    views = {
+        side: {
+            "x": view.joints[index, :, 0],
+            "y": view.joints[index, :, 1],
+            "confidence": view.confidence[index],
+            "mask": image(
+                frames.header(f"{side}_virtual_optical", stamp), view.masks[index] * np.uint8(255), "mono8"
+            ),
+        }
+        for index, side in enumerate(SIDES)
+    }
+    outbox: Outbox = {
+        "skeleton": {"header": header, "status": int(pose.status), "used_depth": pose.used_depth, "joints": joints},
+        "body_view": {"header": header, "joint_names": list(JOINT_NAMES), **views},
+    }
+    if joints:
+        edges = [edge(frames, stamp, "helmet", joint["name"], joint["pose"]) for joint in joints]
+        outbox["/tf"] = {"transforms": edges}
+    return outbox
+
+
+def read_positions(skeleton: Message) -> np.ndarray:
+    """A Skeleton's joint positions, (22, 3); NaN for those it lacks."""
+    positions = np.full((JOINT_COUNT, 3), np.nan)
+    for joint in skeleton.joints:
+        positions[JOINT[joint.name]] = read_xyz(joint.pose.position)
+    return positions
+
+
+def read_body_view(message: Message) -> BodyView:
+    """A BodyView message as a record."""
+    views = (message.left, message.right)
+    masks = [read_image(view.mask, "mono8") > 0 for view in views]
+    columns = [column for view in views for column in (view.x, view.y, view.confidence)]
+    if masks[0].shape != masks[1].shape or any(len(column) != JOINT_COUNT for column in columns):
+        raise InputError("A BodyView is malformed. Run the pose and mapping nodes of one release.")
+    values = np.array(columns).reshape(2, 3, JOINT_COUNT)
+    return BodyView(stamp_ns(message) / 1e9, values[:, :2].swapaxes(1, 2), values[:, 2], np.stack(masks))

@@ -1,0 +1,173 @@
+"""What every node does: read its settings, publish, report its health, and survive bad input."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any, TypeVar
+
+import cv2
+import rclpy
+from diagnostic_msgs.msg import DiagnosticStatus
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import QoSProfile
+from rclpy.signals import SignalHandlerOptions
+from rclpy.subscription import Subscription
+
+from ego_pose_ros.errors import InputError
+from ego_pose_ros.messages.fields import Message, time as time_fields
+from ego_pose_ros.messages.topics import NAMESPACE, TYPES, Outbox
+from ego_pose_ros.nodes.settings import SETTINGS
+from ego_pose_ros.nodes.wire import fill, message_class, qos
+
+Settings = TypeVar("Settings")
+_ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
+_REPORT_SECONDS = 1.0
+_REPEAT_SECONDS = 30.0
+# Work starts after this many callbacks even if more are waiting.
+_MAX_BACKLOG = 32
+
+
+class HelmetNode(Node):
+    """A node whose callbacks only store their input. `work` runs once none is left waiting."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, namespace=NAMESPACE, automatically_declare_parameters_from_overrides=True)
+        self.finished = False
+        self.received = 0
+        self.figures: dict[str, object] = {}
+        self._outputs: dict[str, Any] = {}
+        self._faults: dict[str, tuple[bytes, str]] = {}
+        self._logged: dict[str, tuple[str, float]] = {}
+        self._report_due = 0.0
+        self.advertise(["/diagnostics"])
+
+    def work(self) -> float:
+        """Do what the stored input allows. Returns the longest wait, in seconds, until the next call."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Finish outputs before the process ends."""
+
+    def read_settings(self, kind: type[Settings]) -> Settings:
+        """Declare a parameter for each field of a settings dataclass, and read them once."""
+        defaults = vars(kind())
+        known = {field.name for other in SETTINGS.values() for field in fields(other)}
+        given = {name: p.value for name, p in self.get_parameters_by_prefix("").items()}
+        faults = [
+            f"There is no parameter '{name}'. This node has {', '.join(defaults)}."
+            for name in given.keys() - known
+            if not name.startswith(_ROS_PARAMETERS)
+        ]
+        values = {}
+        for name, default in defaults.items():
+            if name not in given:
+                self.declare_parameter(name, default)
+            elif type(given[name]) is type(default):
+                values[name] = given[name]
+            else:
+                faults.append(f"The parameter '{name}' must be like {default!r}, not {given[name]!r}.")
+        if faults:
+            self.set_fault("parameters", " ".join(faults))
+        return kind(**values)
+
+    def advertise(self, topics: Iterable[str]) -> None:
+        """Create the publishers of some of our own topics."""
+        for topic in topics:
+            self._outputs[topic] = self.create_publisher(message_class(TYPES[topic]), topic, qos(topic))
+
+    def listeners(self, topic: str) -> int:
+        """How many subscribe to a topic of ours."""
+        return self._outputs[topic].get_subscription_count()
+
+    def publish(self, outbox: Outbox) -> None:
+        """Publish to advertised topics."""
+        for topic, content in outbox.items():
+            self._outputs[topic].publish(fill(self._outputs[topic].msg_type(), content))
+
+    def listen(
+        self,
+        topic: str,
+        callback: Callable[[Message], None],
+        kind: str | None = None,
+        profile: QoSProfile | None = None,
+        raw: bool = False,
+    ) -> Subscription:
+        """Subscribe to one of our own topics or, given its type and QoS, to any."""
+
+        def receive(message: Message) -> None:
+            self.received += 1
+            with self.reporting(topic):
+                callback(message)
+
+        return self.create_subscription(message_class(kind or TYPES[topic]), topic, receive, profile or qos(topic), raw=raw)
+
+    @contextmanager
+    def reporting(self, part: str) -> Iterator[None]:
+        """Report bad input in the block as a fault of `part`, until the block next succeeds."""
+        try:
+            yield
+        except InputError as error:
+            self.set_fault(part, str(error))
+        else:
+            self.set_fault(part, "")
+
+    def set_fault(self, part: str, text: str, level: bytes = DiagnosticStatus.ERROR) -> None:
+        """Say what is wrong with a part of the node, or with empty text that nothing is."""
+        if not text:
+            self._faults.pop(part, None)
+            return
+        self._faults[part] = (level, text)
+        last_text, last_time = self._logged.get(part, ("", 0.0))
+        if time.monotonic() - last_time > (_REPEAT_SECONDS if text == last_text else _REPORT_SECONDS):
+            self._logged[part] = (text, time.monotonic())
+            self._report_due = 0.0
+            if level == DiagnosticStatus.ERROR:
+                self.get_logger().error(text)
+            else:
+                self.get_logger().warning(text)
+
+    def report(self) -> None:
+        """Publish diagnostics: once a second of wall time, and at once after a new fault."""
+        if time.monotonic() < self._report_due:
+            return
+        self._report_due = time.monotonic() + _REPORT_SECONDS
+        status = {
+            "level": max((level for level, _ in self._faults.values()), default=DiagnosticStatus.OK),
+            "name": f"{self.get_fully_qualified_name().lstrip('/')}: status",
+            "message": " ".join(text for _, text in self._faults.values()) or "OK",
+            "values": [{"key": key, "value": str(value)} for key, value in self.figures.items()],
+        }
+        stamp = time_fields(self.get_clock().now().nanoseconds)
+        self.publish({"/diagnostics": {"header": {"stamp": stamp}, "status": [status]}})
+
+
+def run_node(make: Callable[[], HelmetNode]) -> None:
+    """Run a node until it finishes or is interrupted. A second interrupt cannot spoil its exit."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    # The nodes share few cores. A thread pool in each would only make them wait for each other.
+    cv2.setNumThreads(1)
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    node = make()
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    try:
+        wait = 0.0
+        while not (stop.is_set() or node.finished):
+            for _ in range(_MAX_BACKLOG):
+                before = node.received
+                executor.spin_once(wait)
+                wait = 0.0
+                if node.received == before:
+                    break
+            wait = max(0.0, node.work())
+            node.report()
+    finally:
+        node.close()
+        node.destroy_node()
+        rclpy.shutdown()

@@ -1,0 +1,94 @@
+"""Which nodes run, and with what. The launch files and `ego-pose demo` both start from this."""
+
+import logging
+import os
+import shutil
+import time
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ego_pose_ros.messages.topics import CAMERA_TOPICS
+
+PACKAGE = "ego_pose_ros"
+CONFIG = Path(__file__).parents[1] / "config"
+DEMO_RECORDING = Path(__file__).parents[1] / "demo"
+_SHARED_MEMORY_BYTES = 256 * 2**20
+log = logging.getLogger(__name__)
+
+
+def _option(default: object, description: str) -> Any:
+    return field(default=default, metadata={"description": description})
+
+
+@dataclass(frozen=True)
+class Options:
+    """The choices of one run. Empty text leaves a parameter to the parameter file or its default."""
+
+    input: str = _option("", "Recording to play: a bag, a folder of two videos, or a side-by-side video")
+    loop: bool = _option(False, "Play the recording again and again")
+    calibration: str = _option("", "Kalibr camchain with cam0 on the wearer's left; a recording may hold its own")
+    left_topic: str = _option("", "The left camera's image topic, raw or with /compressed beside it")
+    right_topic: str = _option("", "The right camera's image topic")
+    model: str = _option("", "Model folder; the shipped model by default")
+    mapping: bool = _option(True, "Run the mapping node")
+    segmenter: str = _option("", "Where mapping's body masks come from: detector")
+    rviz: bool = _option(False, "Open RViz2")
+    record: bool = _option(False, "Record images, calibration and results")
+    output: str = _option("", "The bag folder to record to; named by the time by default")
+    use_sim_time: bool = _option(False, "Follow /clock; a played recording then keeps its stamps and drives it")
+    params_file: str = _option("", "YAML file of node parameters, as config/params.yaml")
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    """One process. Its executable is `NAME_node`, and it is in the package's namespace."""
+
+    name: str
+    parameters: dict[str, str | int | bool]
+
+
+def describe(options: Options) -> list[NodeSpec]:
+    """The nodes of a run. The run is over when the camera node, if there is one, has finished."""
+    topics = {"left_topic": options.left_topic, "right_topic": options.right_topic}
+    rig = {"calibration": options.calibration}
+    # The camera node republishes a recording's images under our own names.
+    inputs = dict(zip(topics, CAMERA_TOPICS, strict=True)) if options.input else topics
+
+    nodes: dict[str, dict[str, Any]] = {"pose": {**inputs, **rig, "model": options.model}}
+    if options.mapping and _can_map():
+        nodes["mapping"] = {**inputs, **rig, "segmenter": options.segmenter}
+    if options.record:
+        nodes["recorder"] = {**inputs, "bag": options.output or time.strftime("ego_pose_%Y-%m-%d_%H-%M-%S")}
+    if options.input:
+        playing = {"input": options.input, "loop": options.loop, "subscribers": len(nodes)}
+        nodes["camera"] = {**topics, **rig, **playing}
+    clock = {"use_sim_time": True} if options.use_sim_time else {}
+    return [
+        NodeSpec(name, {key: value for key, value in (parameters | clock).items() if value != ""})
+        for name, parameters in nodes.items()
+    ]
+
+
+def environment() -> dict[str, str]:
+    """Variables for the nodes' processes. Those that the user has set are left alone."""
+    wanted = {
+        # Without these, glibc returns and remaps the memory of every image.
+        "MALLOC_MMAP_THRESHOLD_": str(2**25),
+        "MALLOC_TRIM_THRESHOLD_": str(2**27),
+        "OMP_NUM_THREADS": "1",
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+    if shutil.disk_usage("/dev/shm").free >= _SHARED_MEMORY_BYTES:
+        wanted["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(CONFIG / "fastdds.xml")
+    else:
+        log.warning("/dev/shm has under 256 MB free, so images will travel slowly. In Docker, add --shm-size=512m.")
+    return {name: value for name, value in wanted.items() if name not in os.environ}
+
+
+def _can_map() -> bool:
+    missing = [name for name in ("pycolmap", "open3d") if find_spec(name) is None]
+    if missing:
+        log.warning("Running without mapping: %s is not installed.", " and ".join(missing))
+    return not missing

@@ -1,0 +1,59 @@
+"""Every node's parameters and their defaults. Empty text means not set."""
+
+from dataclasses import dataclass
+
+from ego_pose_ros.messages.fields import Frames
+from ego_pose_ros.messages.topics import CAMERA_TOPICS
+
+
+@dataclass(frozen=True)
+class CameraTopics:
+    """The two image topics. Each may also be there with `/compressed` added."""
+
+    left_topic: str = CAMERA_TOPICS[0]
+    right_topic: str = CAMERA_TOPICS[1]
+
+
+@dataclass(frozen=True)
+class RigSettings(CameraTopics):
+    """What the nodes that know the rig have in common."""
+
+    calibration: str = ""  # a Kalibr camchain
+    frame_prefix: str = Frames.prefix
+
+
+@dataclass(frozen=True)
+class PoseSettings(RigSettings):
+    """Without a calibration file, the node takes the rig from the `calibration` topic."""
+
+    model: str = ""  # a model folder; the shipped one when empty
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class MappingSettings(RigSettings):
+    """Without a calibration file, the node takes the rig from the `calibration` topic."""
+
+    segmenter: str = "detector"
+
+
+@dataclass(frozen=True)
+class CameraSettings(RigSettings):
+    """Here the topics name the images inside a bag; empty ones are found by their names."""
+
+    left_topic: str = ""
+    right_topic: str = ""
+    input: str = ""  # a bag, a folder of two videos, or a side-by-side video or V4L2 device
+    loop: bool = False
+    subscribers: int = 0  # to wait for, before the first frame
+
+
+@dataclass(frozen=True)
+class RecorderSettings(CameraTopics):
+    """The recorder stores compressed images where the driver offers them."""
+
+    bag: str = ""  # the folder to create
+
+
+SEGMENTERS = ("detector",)
+SETTINGS = {"camera": CameraSettings, "pose": PoseSettings, "mapping": MappingSettings, "recorder": RecorderSettings}

@@ -1,0 +1,80 @@
+"""The input side of the pose and mapping nodes: a calibration, then paired images."""
+
+import time
+from collections import deque
+
+from diagnostic_msgs.msg import DiagnosticStatus
+
+from ego_pose_ros.geometry.calibration import load_rig, parse_rig
+from ego_pose_ros.geometry.rig import Rig
+from ego_pose_ros.messages.fields import Frames, Message, stamp_ns
+from ego_pose_ros.nodes.base import HelmetNode
+from ego_pose_ros.nodes.cameras import IDLE_SECONDS, CameraFeeds
+from ego_pose_ros.nodes.settings import RigSettings
+from ego_pose_ros.recordings.pairing import StereoPairer
+
+_CALIBRATION_SECONDS = 5.0
+_MAX_UNPAIRED = 20
+
+
+class StereoNode(HelmetNode):
+    """Subclasses call `connect`, then get `configure` with the rig and `process` with `pairs` filled."""
+
+    def connect(self, settings: RigSettings, backlog: int) -> None:
+        """Start looking for the rig. `pairs` keeps the newest `backlog` pairs of image messages."""
+        self.frames = Frames(settings.frame_prefix)
+        self.pairs: deque[tuple[Message, Message]] = deque(maxlen=backlog)
+        self.processed = 0
+        self._rig_settings = settings
+        self._pairer: StereoPairer[Message] = StereoPairer()
+        self._paired = self._unpaired = 0
+        self._cameras: CameraFeeds | None = None
+        self._started = time.monotonic()
+        self._camchain = ""
+        if settings.calibration:
+            with self.reporting("calibration"):
+                self._use(load_rig(settings.calibration))
+        else:
+            self.listen("calibration", self._on_calibration)
+
+    def configure(self, rig: Rig) -> None:
+        """Get ready for a rig's images."""
+        raise NotImplementedError
+
+    def process(self) -> bool:
+        """Take up one of `pairs`, if possible. Returns whether to try again at once."""
+        raise NotImplementedError
+
+    def work(self) -> float:
+        """Look after the input, and process it."""
+        if self._cameras is None:
+            waited = time.monotonic() - self._started
+            if not (self._rig_settings.calibration or self._camchain) and waited > _CALIBRATION_SECONDS:
+                self.set_fault("calibration", "There is no calibration. Set calibration:= to a Kalibr camchain.")
+            return IDLE_SECONDS
+        unpaired = self._cameras.maintain() and self._unpaired > _MAX_UNPAIRED
+        problem = "The two cameras' stamps do not match to half a frame. Synchronise the cameras."
+        self.set_fault("pairing", problem if unpaired else "", DiagnosticStatus.WARN)
+        again = False
+        if self.pairs:
+            with self.reporting("images"):
+                again = self.process()
+        self.figures |= {"frames": self.processed, "skipped": self._paired - self.processed - len(self.pairs)}
+        return 0.0 if again else IDLE_SECONDS
+
+    def _on_calibration(self, message: Message) -> None:
+        if message.data != self._camchain or self._cameras is None:
+            self._camchain = message.data
+            self._use(parse_rig(message.data, "on the calibration topic"))
+
+    def _use(self, rig: Rig) -> None:
+        self.configure(rig)
+        # Subscribing only now lets a player wait until the node is ready.
+        if self._cameras is None:
+            self._cameras = CameraFeeds(self, self._rig_settings, self._on_image, depth=5)
+
+    def _on_image(self, side: int, message: Message) -> None:
+        self._unpaired += 1
+        if pair := self._pairer.add(side, stamp_ns(message), message):
+            self.pairs.append(pair)
+            self._paired, self._unpaired = self._paired + 1, 0

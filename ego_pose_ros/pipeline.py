@@ -1,0 +1,31 @@
+"""A recording through the tracker and the mapper, offline."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ego_pose_ros.geometry.rig import Rig
+from ego_pose_ros.pose.tracker import PoseTracker
+from ego_pose_ros.records import DEPTH_LAG_FRAMES, FrameResult, SceneDepth, StereoFrame
+
+
+def process(
+    frames: Iterable[StereoFrame], rig: Rig, model: Path | None = None, mapping: bool = True
+) -> Iterator[FrameResult]:
+    """Yield a result for every frame. Depth reaches the tracker as late as it does live."""
+    tracker = PoseTracker(rig, model)
+    mapper = None
+    if mapping:
+        from ego_pose_ros.mapping.mapper import SceneMapper
+
+        mapper = SceneMapper(rig)
+    in_flight: deque[SceneDepth] = deque()
+    for frame in frames:
+        if len(in_flight) == DEPTH_LAG_FRAMES:
+            tracker.add_depth(in_flight.popleft())
+        pose = tracker.step(frame.left, frame.right, frame.stamp)
+        scene = None
+        if mapper:
+            scene = mapper.step(frame.left, frame.right, pose.view)
+            in_flight.append(scene)
+        yield FrameResult(frame.stamp_ns, pose, scene)

@@ -1,0 +1,84 @@
+"""The recent past that the lifter looks at: detections, and scene depth as it arrives."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from ego_pose_ros.geometry.transforms import advance, plane_in_source
+from ego_pose_ros.pose.model import Detections, LifterInput, with_rays
+from ego_pose_ros.records import LIFTER_DEPTH_SIZE, WINDOW_FRAMES, WINDOW_STEP_SECONDS, SceneDepth
+
+_AGES = WINDOW_STEP_SECONDS * np.arange(WINDOW_FRAMES)[::-1]
+_KEPT_SECONDS = WINDOW_STEP_SECONDS * WINDOW_FRAMES
+# The floor is carried forward at constant velocity, which a head does not keep for longer.
+_MAX_FLOOR_AGE = 0.21
+_SAME_STAMP = 1e-5
+_NO_DEPTH = np.zeros((2, LIFTER_DEPTH_SIZE, LIFTER_DEPTH_SIZE), np.float32)
+
+
+@dataclass
+class _Frame:
+    stamp: float
+    joints: np.ndarray
+    features: np.ndarray
+    scene_range: np.ndarray | None = None
+
+
+class Window:
+    """Chooses frames by time, so that any frame rate gives the lifter the same span."""
+
+    def __init__(self, baseline: float) -> None:
+        self._baseline = np.array([baseline], np.float32)
+        self._frames: deque[_Frame] = deque()
+        self._scene: SceneDepth | None = None
+
+    def clear(self) -> None:
+        """Forget everything."""
+        self._frames.clear()
+        self._scene = None
+
+    def add_frame(self, stamp: float, found: Detections) -> None:
+        """Append a frame. A stamp that does not advance, as when a bag loops, starts afresh."""
+        if self._frames and stamp <= self._frames[-1].stamp:
+            self.clear()
+        self._frames.append(_Frame(stamp, with_rays(found.joints), found.features))
+        while self._frames[0].stamp < stamp - _KEPT_SECONDS:
+            self._frames.popleft()
+
+    def add_scene(self, scene: SceneDepth) -> None:
+        """Join depth to the frame with its stamp, if that is still here."""
+        frame = next((f for f in self._frames if abs(f.stamp - scene.stamp) < _SAME_STAMP), None)
+        if frame is None:
+            return
+        usable = scene.valid and np.isfinite([*scene.floor, *scene.twist]).all()
+        frame.scene_range = _shrink(scene.range) if usable else None
+        if self._scene is None or scene.stamp >= self._scene.stamp:
+            self._scene = scene if usable else None
+
+    def lifter_input(self) -> LifterInput:
+        """The window that ends at the newest frame. The oldest frame pads a short history."""
+        stamps = np.array([frame.stamp for frame in self._frames])
+        nearest = np.abs(stamps[-1] - stamps - _AGES[:, None]).argmin(axis=1)
+        frames = [self._frames[index] for index in nearest]
+        floor = np.zeros(4)
+        if self._scene is not None and (age := stamps[-1] - self._scene.stamp) < _MAX_FLOOR_AGE:
+            floor = plane_in_source(self._scene.floor, advance(self._scene.twist, age))
+        return LifterInput(
+            joints=np.array([[frame.joints for frame in frames]]),
+            features=np.array([[frame.features for frame in frames]]),
+            scene_range=np.array([[_NO_DEPTH if f.scene_range is None else f.scene_range for f in frames]]),
+            depth_valid=np.array([[f.scene_range is not None for f in frames]]) & floor.any(),
+            floor=floor[None].astype(np.float32),
+            baseline=self._baseline,
+        )
+
+
+def _shrink(ranges: np.ndarray) -> np.ndarray:
+    """Range images at the lifter's size: the mean of each block that is mostly known, else 0."""
+    block = ranges.shape[-1] // LIFTER_DEPTH_SIZE
+    blocks = ranges.reshape(2, LIFTER_DEPTH_SIZE, block, LIFTER_DEPTH_SIZE, block)
+    known = np.isfinite(blocks) & (blocks > 0)
+    count = known.sum(axis=(2, 4))
+    mean = np.where(known, blocks, 0).sum(axis=(2, 4)) / np.maximum(count, 1)
+    return np.where(2 * count >= block**2, mean, 0).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Bags and videos in, results out."""

@@ -1,0 +1,73 @@
+"""Opens any kind of input as a rig and its stereo frames."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from ego_pose_ros.errors import InputError
+from ego_pose_ros.geometry.calibration import load_rig
+from ego_pose_ros.geometry.rig import Rig
+from ego_pose_ros.recordings import video
+from ego_pose_ros.recordings.bag_reader import Bag, is_bag
+from ego_pose_ros.records import StereoFrame
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Stereo frames that can be read any number of times."""
+
+    path: Path
+    rig: Rig
+    length: int | None  # about how many frames, where that is known
+    _read: Callable[[], Iterator[StereoFrame]]
+
+    def __iter__(self) -> Iterator[StereoFrame]:
+        frame = None
+        for frame in self._read():
+            self.rig.check_images(frame.left, frame.right)
+            yield frame
+        if frame is None:
+            raise InputError(f"{self.path} has no frames. Record it again.")
+
+
+def open_recording(
+    path: Path, calibration: Path | None = None, topics: tuple[str, str] | None = None
+) -> Recording:
+    """Open a bag, a folder with left.mp4, right.mp4 and rig.yaml, or side-by-side video.
+
+    `calibration` replaces the recording's own. `topics` names a bag's left and right images.
+    """
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    rig = load_rig(calibration) if calibration else None
+    if is_bag(path):
+        bag = Bag(path)
+        topics = bag.camera_topics(topics)
+        rig = _required(rig or bag.rig(), path)
+        return Recording(path, rig, bag.count(topics[0]), partial(bag.frames, topics))
+    if path.is_dir():
+        left, right, own = (_member(path, name) for name in ("left.mp4", "right.mp4", "rig.yaml"))
+        if left is None or right is None:
+            raise InputError(
+                f"{path} is not a recording. Give a folder with left.mp4 and right.mp4, a bag "
+                "folder with metadata.yaml, or a side-by-side video."
+            )
+        rig = _required(rig or (own and load_rig(own)), path)
+        return Recording(path, rig, video.frame_count(left), partial(video.read_pair, left, right))
+    length = None if path.is_char_device() else video.frame_count(path)
+    rig = _required(rig, path)
+    return Recording(path, rig, length, partial(video.read_side_by_side, path, rig))
+
+
+def _member(folder: Path, name: str) -> Path | None:
+    """A file of a folder, in any letter case."""
+    return max((path for path in folder.iterdir() if path.name.lower() == name), default=None)
+
+
+def _required(rig: Rig | None, path: Path) -> Rig:
+    if rig is None:
+        raise InputError(
+            f"{path} holds no calibration. Give a Kalibr camchain (--calibration FILE, or calibration:=FILE)."
+        )
+    return rig

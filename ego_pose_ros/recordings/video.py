@@ -1,0 +1,83 @@
+"""Video files, and cameras that deliver video, through PyAV."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import zip_longest
+from pathlib import Path
+
+import av
+import numpy as np
+
+from ego_pose_ros.errors import InputError
+from ego_pose_ros.files import staged
+from ego_pose_ros.geometry.rig import Rig
+from ego_pose_ros.records import StereoFrame
+
+
+def read_pair(left: Path, right: Path) -> Iterator[StereoFrame]:
+    """The frames of two videos that were taken together, with the left one's times."""
+    for count, (first, second) in enumerate(zip_longest(_read(left), _read(right))):
+        if first is None or second is None:
+            short, long = (left, right) if first is None else (right, left)
+            raise InputError(
+                f"{short} ends after {count} frames, but {long} goes on. Cut both to the same frames."
+            )
+        yield StereoFrame(first[0], first[1], second[1])
+
+
+def read_side_by_side(path: Path, rig: Rig) -> Iterator[StereoFrame]:
+    """The frames of a video file or V4L2 camera whose left half is the left camera."""
+    lens = rig.lenses[0]
+    camera = {"video_size": f"{2 * lens.width}x{lens.height}"} if path.is_char_device() else None
+    for stamp_ns, image in _read(path, camera):
+        middle = image.shape[1] // 2
+        yield StereoFrame(stamp_ns, image[:, :middle], image[:, middle:])
+
+
+def frame_count(path: Path) -> int | None:
+    """How many frames a video file says it has."""
+    with _opened(path) as container:
+        return container.streams.video[0].frames or None
+
+
+@contextmanager
+def write_video(path: Path, fps: int, quality: int = 20) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yield a function that appends an RGB image to an H.264 file. Lower `quality` is better."""
+    with staged(path) as draft, av.open(draft, "w") as container:
+        stream = container.add_stream("libx264", fps, {"crf": str(quality), "preset": "veryfast"})
+
+        def append(image: np.ndarray) -> None:
+            if not stream.codec_context.is_open:
+                stream.height, stream.width = image.shape[:2]
+                # Halved colour resolution, which more players know, needs even sides.
+                stream.pix_fmt = "yuv444p" if (stream.height | stream.width) & 1 else "yuv420p"
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
+
+        yield append
+        container.mux(stream.encode())
+
+
+@contextmanager
+def _opened(path: Path, camera: dict[str, str] | None = None) -> Iterator[av.container.InputContainer]:
+    try:
+        # An absolute path cannot be taken for a URL.
+        with av.open(str(path.absolute()), "r", "v4l2" if camera else None, camera) as container:
+            if not container.streams.video:
+                raise InputError(f"{path} has no video. Give a video file, a folder or a bag.")
+            yield container
+    except av.FFmpegError as error:
+        raise InputError(
+            f"Cannot read {path} as video ({error.strerror}). Check that it is one, and is whole."
+        ) from error
+
+
+def _read(path: Path, camera: dict[str, str] | None = None) -> Iterator[tuple[int, np.ndarray]]:
+    with _opened(path, camera) as container:
+        stream = container.streams.video[0]
+        converter = av.video.reformatter.VideoReformatter()
+        for index, frame in enumerate(container.decode(stream)):
+            if frame.pts is None or stream.time_base is None:
+                seconds = index / (stream.guessed_rate or 25)
+            else:
+                seconds = (frame.pts - (stream.start_time or 0)) * stream.time_base
+            yield round(seconds * 10**9), converter.reformat(frame, format="rgb24").to_ndarray()

@@ -1,0 +1,12 @@
+"""Track a recording again, from its images alone."""
+
+from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument
+
+from ego_pose_ros.nodes.launching import launch_description
+
+
+def generate_launch_description() -> LaunchDescription:
+    """The graph, fed by the camera node."""
+    description = "The bag to play; a folder of two videos or a side-by-side video works too"
+    return launch_description(DeclareLaunchArgument("bag", description=description), {})
