@@ -1,6 +1,5 @@
 """Atomic outputs, and array files that never unpickle."""
 
-import os
 import tempfile
 import zipfile
 import zlib
@@ -26,7 +25,7 @@ def staged(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
         draft = Path(folder) / path.name
         yield draft
-        os.replace(draft, path)
+        draft.replace(path)
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:

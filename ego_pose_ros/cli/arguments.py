@@ -29,7 +29,12 @@ def _above(value: float, bound: int) -> float:
 def add_input_options(parser: argparse.ArgumentParser) -> None:
     """The options of the commands that track a recording."""
     parser.add_argument(
-        "--calibration", type=Path, metavar="FILE", help="Kalibr camchain (default: the recording's own)"
+        "--calibration",
+        type=Path,
+        metavar="FILE",
+        help="Kalibr camchain (default: the recording's own)",
     )
     parser.add_argument("--topics", nargs=2, metavar=("LEFT", "RIGHT"), help="a bag's image topics")
-    parser.add_argument("--model", type=Path, metavar="M", help="model folder (default: the shipped one)")
+    parser.add_argument(
+        "--model", type=Path, metavar="M", help="model folder (default: the shipped one)"
+    )

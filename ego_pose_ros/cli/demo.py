@@ -14,7 +14,9 @@ _START_SECONDS = 90
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    parser.add_argument("input", type=Path, nargs="?", metavar="INPUT", help="default: the shipped recording")
+    parser.add_argument(
+        "input", type=Path, nargs="?", metavar="INPUT", help="default: the shipped recording"
+    )
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder under out/")
     add_input_options(parser)
 
@@ -59,5 +61,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _unused(parent: Path) -> Path:
-    names = (parent / ("demo" if number == 1 else f"demo-{number}") for number in itertools.count(1))
+    names = (
+        parent / ("demo" if number == 1 else f"demo-{number}") for number in itertools.count(1)
+    )
     return next(name for name in names if not name.exists())

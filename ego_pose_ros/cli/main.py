@@ -12,7 +12,16 @@ from ego_pose_ros.errors import InputError
 _COMMANDS = (demo, track, evaluate, simulate, train)
 _EXTRAS = {
     "mapping": ("pycolmap", "open3d"),
-    "train": ("torch", "timm", "lightning", "onnx", "onnxscript", "safetensors", "embreex", "threadpoolctl"),
+    "train": (
+        "torch",
+        "timm",
+        "lightning",
+        "onnx",
+        "onnxscript",
+        "safetensors",
+        "embreex",
+        "threadpoolctl",
+    ),
 }
 
 
@@ -39,7 +48,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         for extra, modules in _EXTRAS.items():
             if error.name in modules:
-                return _refuse(f'{error.name} is missing. In the source folder: pip install ".[{extra}]"')
+                return _refuse(
+                    f'{error.name} is missing. In the source folder: pip install ".[{extra}]"'
+                )
         raise
     except KeyboardInterrupt:
         return 130

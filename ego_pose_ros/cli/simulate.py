@@ -18,9 +18,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--workers", type=count, metavar="N", help="processes (default: one for each core)")
     kind = parser.add_mutually_exclusive_group(required=True)
     kind.add_argument("--clips", type=count, metavar="N", help="write N training clips")
-    kind.add_argument("--seconds", type=positive, metavar="S", help="write one recording of S seconds")
+    kind.add_argument(
+        "--seconds", type=positive, metavar="S", help="write one recording of S seconds"
+    )
     add("--no-images", action="store_true", help="clips: motion only, for the lifter")
-    add("--calibration", type=Path, metavar="FILE", help="recording: its rig (default: a random one)")
+    add(
+        "--calibration",
+        type=Path,
+        metavar="FILE",
+        help="recording: its rig (default: a random one)",
+    )
     add("--category", help="recording: the kind of motion, such as walk or dance")
 
 
@@ -45,7 +52,9 @@ def run(options: argparse.Namespace) -> None:
         if options.no_images:
             raise InputError("A recording always has images. Drop --no-images.")
         camchain = format_rig(load_rig(options.calibration)) if options.calibration else None
-        script = Script(source, max(1, round(options.seconds * MOTION_FPS)), options.category, camchain)
+        script = Script(
+            source, max(1, round(options.seconds * MOTION_FPS)), options.category, camchain
+        )
         progress = partial(tqdm, total=script.frames, unit="frame", disable=None)
         write_recording(script, options.out, options.workers, progress)
     print(f"Wrote {options.out}")

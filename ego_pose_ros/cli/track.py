@@ -12,7 +12,9 @@ from ego_pose_ros.errors import InputError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     add = parser.add_argument
-    add("input", type=Path, metavar="INPUT", help="bag, folder of two videos, or side-by-side video")
+    add(
+        "input", type=Path, metavar="INPUT", help="bag, folder of two videos, or side-by-side video"
+    )
     add("--out", type=Path, required=True, metavar="FILE", help="NAME.npz, or NAME for a bag")
     add_input_options(parser)
     add("--no-mapping", action="store_true", help="skip scene mapping")

@@ -1,7 +1,9 @@
 """Train a model on simulated clips, or go on with an unfinished run."""
 
 import argparse
+import logging
 import os
+import warnings
 from pathlib import Path
 
 from ego_pose_ros.cli.arguments import count, positive, whole
@@ -12,7 +14,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", type=Path, nargs="+", metavar="CLIPS", help="folders from `ego-pose simulate`")
     add("--validation", type=Path, required=True, metavar="CLIPS", help="clips of the val split")
-    add("--out", type=Path, required=True, metavar="DIR", help="the run; the model goes to DIR/model")
+    add(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the run; the model goes to DIR/model",
+    )
     add("--detector-steps", type=count, default=10000, metavar="N", help="default: %(default)s")
     add("--lifter-steps", type=count, default=8000, metavar="N", help="default: %(default)s")
     add("--minutes", type=positive, help="stop after this long; the same command goes on")
@@ -25,6 +33,9 @@ def run(options: argparse.Namespace) -> None:
     """Train until the model is finished or the time is up."""
     from ego_pose_ros.training.recipe import Run, train
 
+    for chatty in ("lightning.pytorch", "lightning.fabric", "onnxscript", "torch.onnx"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module="lightning")
     model = train(
         Run(
             data=options.data,

@@ -19,7 +19,9 @@ _LIGHT = unit(np.array([0.5, 0.2, 0.85]))
 def draw_view(image: np.ndarray, view: BodyView, side: int) -> np.ndarray:
     """One virtual view with the joints that its camera sees."""
     picture = image.copy()
-    _draw_skeleton(picture, (view.joints[side] + 1) * len(image) / 2 - 0.5, view.confidence[side] > 0.5)
+    _draw_skeleton(
+        picture, (view.joints[side] + 1) * len(image) / 2 - 0.5, view.confidence[side] > 0.5
+    )
     return picture
 
 
@@ -31,7 +33,9 @@ def draw_range(ranges: np.ndarray, size: int) -> np.ndarray:
     return cv2.resize(picture, (size, size), interpolation=cv2.INTER_NEAREST)
 
 
-def draw_scene(triangles: np.ndarray, joints: np.ndarray, centre: np.ndarray, size: int) -> np.ndarray:
+def draw_scene(
+    triangles: np.ndarray, joints: np.ndarray, centre: np.ndarray, size: int
+) -> np.ndarray:
     """Triangles (F, 3, 3) and joints (22, 3), which may be NaN, round a point. All have z up."""
 
     def project(points: np.ndarray) -> np.ndarray:
@@ -46,7 +50,9 @@ def draw_scene(triangles: np.ndarray, joints: np.ndarray, centre: np.ndarray, si
     # Far to near, without the backs of the near walls, which would hide the room.
     order = np.argsort(corners[..., 2].mean(axis=1))
     order = order[(normals @ _SCENE_VIEW[2])[order] > -0.2]
-    for polygon, colour in zip(corners[order, :, :2].astype(np.int32), colours[order].tolist(), strict=True):
+    for polygon, colour in zip(
+        corners[order, :, :2].astype(np.int32), colours[order].tolist(), strict=True
+    ):
         cv2.fillConvexPoly(picture, polygon, colour)
     if np.isfinite(joints).all():
         for start, end in project(joints * (1, 1, 0))[BONES, :2].astype(int).tolist():
@@ -57,7 +63,9 @@ def draw_scene(triangles: np.ndarray, joints: np.ndarray, centre: np.ndarray, si
 
 def caption(picture: np.ndarray, text: str) -> np.ndarray:
     """Write in a picture's top left corner, in place."""
-    cv2.putText(picture, text, (8, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (235, 235, 235), 1, cv2.LINE_AA)
+    cv2.putText(
+        picture, text, (8, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (235, 235, 235), 1, cv2.LINE_AA
+    )
     return picture
 
 

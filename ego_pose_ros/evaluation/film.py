@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ego_pose_ros.evaluation.drawing import caption, draw_range, draw_scene, draw_view
 from ego_pose_ros.geometry.rig import SIDES
 from ego_pose_ros.geometry.skeleton import JOINT_COUNT
 from ego_pose_ros.geometry.transforms import apply
 from ego_pose_ros.geometry.virtual import view_resamplers
-from ego_pose_ros.evaluation.drawing import caption, draw_range, draw_scene, draw_view
 from ego_pose_ros.messages.body import read_body_view, read_positions
 from ego_pose_ros.messages.fields import Message, stamp_ns
 from ego_pose_ros.messages.markers import read_triangles
@@ -20,6 +20,7 @@ from ego_pose_ros.records import SceneDepth
 
 _PANEL = 320
 _FPS = 25
+_STANDING = np.array([0.0, 0.0, 1.6])
 
 
 class _Stream:
@@ -59,10 +60,14 @@ def write_film(bag_path: Path, path: Path) -> None:
                 columns.append(np.vstack([caption(view, SIDES[side]), caption(ranges, "depth")]))
             if scene.valid:
                 centre[:2] += 0.15 * (scene.map_from_helmet[:2, 3] - centre[:2])
-                stage = draw_scene(triangles, apply(scene.map_from_helmet, joints), centre, 2 * _PANEL)
+                stage = draw_scene(
+                    triangles, apply(scene.map_from_helmet, joints), centre, 2 * _PANEL
+                )
                 columns.append(caption(stage, "map frame"))
             else:
-                stage = draw_scene(triangles[:0], joints + (0, 0, 1.6), centre * (0, 0, 1), 2 * _PANEL)
+                stage = draw_scene(
+                    triangles[:0], joints + _STANDING, centre * (0, 0, 1), 2 * _PANEL
+                )
                 columns.append(caption(stage, f"helmet frame (mapping: {scene.reason})"))
 
             start = frame.stamp if start is None else start

@@ -29,7 +29,9 @@ def evaluate(result: JointTrack, truth: JointTrack) -> Scores:
     """Score a result on every frame of the truth."""
     names = [name for name in truth.joint_names if name in result.joint_names]
     if not names:
-        raise InputError("The result and the truth share no joint name. Use names such as left_wrist.")
+        raise InputError(
+            "The result and the truth share no joint name. Use names such as left_wrist."
+        )
     true = truth.positions[:, [truth.joint_names.index(name) for name in names]]
     rows, matched = _match(result.stamps, truth.stamps)
     found = result.positions[rows][:, [result.joint_names.index(name) for name in names]]
@@ -51,7 +53,9 @@ def evaluate(result: JointTrack, truth: JointTrack) -> Scores:
         coverage=float(given.sum() / known.sum()),
         frames=int(known.any(axis=1).sum()),
         joint_mpjpe_mm={
-            name: float(errors[known[:, j], j].mean()) for j, name in enumerate(names) if known[:, j].any()
+            name: float(errors[known[:, j], j].mean())
+            for j, name in enumerate(names)
+            if known[:, j].any()
         },
     )
 

@@ -65,7 +65,8 @@ class Lens:
 
     def contains(self, pixels: np.ndarray) -> np.ndarray:
         """Whether pixels (..., 2) lie on the image."""
-        return ((pixels >= -0.5) & (pixels <= (self.width - 0.5, self.height - 0.5))).all(axis=-1)
+        inside = (pixels >= -0.5) & (pixels <= (self.width - 0.5, self.height - 0.5))
+        return inside[..., 0] & inside[..., 1]
 
     def scaled(self, factor: float) -> "Lens":
         """The same lens for an image resized by `factor`."""

@@ -1,5 +1,7 @@
 """The 22-joint skeleton: names, bones, and orientations that follow from positions."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -9,9 +11,7 @@ _TRUNK = ("pelvis", "spine_low", "spine_mid", "spine_upper", "neck", "head")
 _ARM = ("shoulder", "elbow", "wrist", "fingertip")
 _LEG = ("hip", "knee", "ankle", "toe")
 
-JOINT_NAMES = _TRUNK + tuple(
-    f"{side}_{part}" for part in _ARM + _LEG for side in ("left", "right")
-)
+JOINT_NAMES = _TRUNK + tuple(f"{side}_{part}" for part in _ARM + _LEG for side in ("left", "right"))
 JOINT_COUNT = len(JOINT_NAMES)
 JOINT = {name: index for index, name in enumerate(JOINT_NAMES)}
 
@@ -21,14 +21,14 @@ _CHAINS = [_TRUNK] + [
     for side in ("left", "right")
 ]
 # (parent, child) indices
-BONES = np.array(
-    [(JOINT[a], JOINT[b]) for chain in _CHAINS for a, b in zip(chain, chain[1:], strict=False)]
-)
+BONES = np.array([(JOINT[a], JOINT[b]) for chain in _CHAINS for a, b in pairwise(chain)])
 # For each joint, its twin on the other side.
 MIRRORED = np.array([index if index < len(_TRUNK) else index ^ 1 for index in range(JOINT_COUNT)])
 # RGB: blue on the wearer's left, orange on the right.
 _COLOURS = {"left": (70, 170, 255), "right": (255, 150, 50)}
-JOINT_COLOURS = np.array([_COLOURS.get(name.split("_")[0], (235, 235, 235)) for name in JOINT_NAMES])
+JOINT_COLOURS = np.array(
+    [_COLOURS.get(name.split("_")[0], (235, 235, 235)) for name in JOINT_NAMES]
+)
 
 # The line from a standing foot's ankle to its toe joint slopes down by this much.
 _FOOT_SLOPE = Rotation.from_euler("y", -20, degrees=True).as_matrix()
@@ -63,7 +63,9 @@ def orientations(positions: np.ndarray) -> np.ndarray:
     limb_axes[0, 2] = axes_from(bones[0, 2], _carry(hinge[0], bones[0, 1], bones[0, 2]))
     limb_axes[1, 2] = axes_from(np.cross(hinge[1], bones[1, 2]), hinge[1]) @ _FOOT_SLOPE
 
-    axes = np.concatenate([trunk_axes, np.eye(3)[None], limb_axes[:, [0, 1, 2, 2]].reshape(-1, 3, 3)])
+    axes = np.concatenate(
+        [trunk_axes, np.eye(3)[None], limb_axes[:, [0, 1, 2, 2]].reshape(-1, 3, 3)]
+    )
     return Rotation.from_matrix(axes).as_quat()
 
 

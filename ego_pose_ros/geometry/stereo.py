@@ -9,7 +9,7 @@ from ego_pose_ros.geometry.virtual import DEPTH_ANGLE, Resampler, view_lookup
 _PIXELS_PER_RADIAN = 100
 _DISPARITIES = 32
 _MIN_DISPARITY = 1.5
-# A row turns about the line through the cameras, from forward to back; a column leans left to right.
+# Rows turn about the line through the cameras, from forward to back; columns lean left to right.
 _ROWS, _COLUMNS = 296, 272
 _MIN_TEXTURE = 1.0
 _DARK = 14
@@ -40,7 +40,9 @@ class StereoMatcher:
     def __init__(self, rig: Rig) -> None:
         self.rays = grid_rays().astype(np.float32)
         self._baseline = rig.baseline
-        self._resamplers = [Resampler(rig, side, self.rays, _PIXELS_PER_RADIAN) for side in range(2)]
+        self._resamplers = [
+            Resampler(rig, side, self.rays, _PIXELS_PER_RADIAN) for side in range(2)
+        ]
         self._in_view = -self.rays[..., 2] > np.cos(DEPTH_ANGLE)
         self._lookups: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._matcher = cv2.StereoSGBM.create(
@@ -72,5 +74,11 @@ class StereoMatcher:
         matched = np.clip(np.arange(_COLUMNS) - np.rint(disparity).astype(int), 0, _COLUMNS - 1)
         texture = cv2.blur(np.abs(cv2.Sobel(images[0], cv2.CV_32F, 1, 0, scale=1 / 8)), (9, 9))
         good = left_ok & np.take_along_axis(right_ok, matched, 1) & (texture > _MIN_TEXTURE)
-        parallax = np.where(good & (disparity > _MIN_DISPARITY), disparity, np.nan) / _PIXELS_PER_RADIAN
-        return self._baseline * np.cos(_angles(_COLUMNS).astype(np.float32) + parallax) / np.sin(parallax)
+        parallax = (
+            np.where(good & (disparity > _MIN_DISPARITY), disparity, np.nan) / _PIXELS_PER_RADIAN
+        )
+        return (
+            self._baseline
+            * np.cos(_angles(_COLUMNS).astype(np.float32) + parallax)
+            / np.sin(parallax)
+        )

@@ -14,7 +14,10 @@ SIZE = 384
 # Inside the rim of a 150-degree lens, which would be a corner that moves with the camera.
 _MAX_ANGLE = np.radians(73)
 _WARP_GRID = 48
-_KLT = {"winSize": (13, 13), "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 0.03)}
+_KLT = {
+    "winSize": (13, 13),
+    "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 0.03),
+}
 _MAX_PATCH_ERROR = 22
 _MAX_EPIPOLAR_PIXELS = 0.7
 _RANGE_LIMITS = (0.35, 6.0)
@@ -45,7 +48,9 @@ class FeatureTracker:
     def prepare(self, greys: list[np.ndarray], masks: np.ndarray) -> list[View]:
         """Both cameras' grey images as views, without the pixels under `masks` (2, n, n)."""
         views = []
-        for grey, mask, resample, field in zip(greys, masks, self._resamplers, self._fields, strict=True):
+        for grey, mask, resample, field in zip(
+            greys, masks, self._resamplers, self._fields, strict=True
+        ):
             image = resample(grey)
             mean = cv2.blur(image, (15, 15))
             contrast = cv2.add(cv2.blur(cv2.absdiff(image, mean), (21, 21)), 4)
@@ -70,7 +75,9 @@ class FeatureTracker:
         starts = self._lens.project(self._lens.unproject(pixels) @ turn.T)
         return _track(turned, new, starts, guesses, levels=3)
 
-    def new_points(self, views: list[View], taken: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def new_points(
+        self, views: list[View], taken: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Up to `count` corners that both cameras see, away from the left pixels `taken`.
 
         Returns their pixels (2, N, 2) and helmet-frame positions (N, 3).
@@ -93,11 +100,17 @@ class FeatureTracker:
         distance = self.rig.baseline / np.maximum(disparity * across[0], 1e-6)
         points = centres[0] + rays * distance[:, None]
         miss = np.linalg.norm(unit(points - centres[1]) - both[1], axis=1) * self._lens.fx
-        good = (miss < _MAX_EPIPOLAR_PIXELS) & (distance > _RANGE_LIMITS[0]) & (distance < _RANGE_LIMITS[1])
+        good = (
+            (miss < _MAX_EPIPOLAR_PIXELS)
+            & (distance > _RANGE_LIMITS[0])
+            & (distance < _RANGE_LIMITS[1])
+        )
         return pixels[:, good], points[good]
 
 
-def _track(image: np.ndarray, target: View, starts: np.ndarray, guesses: np.ndarray, levels: int) -> np.ndarray:
+def _track(
+    image: np.ndarray, target: View, starts: np.ndarray, guesses: np.ndarray, levels: int
+) -> np.ndarray:
     found = np.full_like(starts, np.nan)
     live = np.flatnonzero(np.isfinite(starts + guesses).all(axis=1))
     if len(live):
@@ -111,6 +124,10 @@ def _track(image: np.ndarray, target: View, starts: np.ndarray, guesses: np.ndar
             **_KLT,
         )
         columns, rows = np.clip(np.nan_to_num(ends), 0, SIZE - 1).astype(int).T
-        good = (status.ravel() > 0) & (error.ravel() < _MAX_PATCH_ERROR) & (target.usable[rows, columns] > 0)
+        good = (
+            (status.ravel() > 0)
+            & (error.ravel() < _MAX_PATCH_ERROR)
+            & (target.usable[rows, columns] > 0)
+        )
         found[live[good]] = ends[good]
     return found

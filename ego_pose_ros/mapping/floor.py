@@ -32,7 +32,7 @@ class Floor:
         return invert(rigid(axes_from(up, np.array([0.0, 1.0, 0.0])), -height * up))
 
     def update(self, points: np.ndarray, eye: np.ndarray, up: np.ndarray) -> None:
-        """Take in world points (N, 3) seen from `eye`. `up` is a rough guess, for the first search."""
+        """Take in world points (N, 3) seen from `eye`. A rough `up` guides the first search."""
         if self._sightings:
             heights = points @ self._plane[:3] + self._plane[3]
             # Nothing lies under a floor: this was a table.
@@ -57,11 +57,15 @@ def _search(points: np.ndarray, eye: np.ndarray, up: np.ndarray) -> np.ndarray |
     normals *= np.sign(normals @ up)[:, None]
     planes = np.column_stack([normals, -(normals * a).sum(axis=1)])
     height = normals @ eye + planes[:, 3]
-    planes = planes[(normals @ up > np.cos(_MAX_LEAN)) & (height > _HEIGHTS[0]) & (height < _HEIGHTS[1])]
+    planes = planes[
+        (normals @ up > np.cos(_MAX_LEAN)) & (height > _HEIGHTS[0]) & (height < _HEIGHTS[1])
+    ]
     if not len(planes):
         return None
     heights = planes[:, :3] @ points.T + planes[:, 3:]
-    scores = (np.abs(heights) < _TOLERANCE).sum(axis=1) - 3 * (heights < -3 * _TOLERANCE).sum(axis=1)
+    scores = (np.abs(heights) < _TOLERANCE).sum(axis=1) - 3 * (heights < -3 * _TOLERANCE).sum(
+        axis=1
+    )
     return planes[scores.argmax()]
 
 

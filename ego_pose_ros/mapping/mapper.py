@@ -47,7 +47,10 @@ class SceneMapper:
     def step(self, left: np.ndarray, right: np.ndarray, view: BodyView) -> SceneDepth:
         """Map two RGB uint8 images, given the `Pose.view` that `PoseTracker.step` made of them."""
         self._rig.check_images(left, right)
-        if self._keyframes and not self._stamp < view.stamp < self._tracked_stamp + _PATIENCE_SECONDS:
+        if (
+            self._keyframes
+            and not self._stamp < view.stamp < self._tracked_stamp + _PATIENCE_SECONDS
+        ):
             self.reset()
         self._stamp = view.stamp
         greys = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (left, right)]
@@ -68,7 +71,9 @@ class SceneMapper:
 
         map_from_helmet = self._floor.map_from_world @ self._odometry.world_from_helmet
         ranges = self._render(map_from_helmet)
-        return SceneDepth(view.stamp, "", ranges, map_from_helmet, self._odom_from_helmet, self._odometry.twist)
+        return SceneDepth(
+            view.stamp, "", ranges, map_from_helmet, self._odom_from_helmet, self._odometry.twist
+        )
 
     def mesh(self) -> SurfaceMesh | None:
         """The surface near the helmet, in the map frame; None until there is a map."""
@@ -89,7 +94,9 @@ class SceneMapper:
         self._floor.update(points, eye, world_from_eye[:3, :3] @ -down)
         self._surface.fuse(ranges, points, world_from_eye)
         self._keyframes += 1
-        if self._keyframes > 1 and (self._surface.empty or self._keyframes % _REMESH_KEYFRAMES == 0):
+        if self._keyframes > 1 and (
+            self._surface.empty or self._keyframes % _REMESH_KEYFRAMES == 0
+        ):
             self._surface.remesh(eye)
 
     def _render(self, map_from_helmet: np.ndarray) -> np.ndarray:
@@ -103,11 +110,15 @@ class SceneMapper:
         to_floor = apply(map_from_helmet, self._centres)[:, 2:] / descent
         underfoot = (to_floor > 0) & (to_floor**2 * (1 - descent**2) < _FILLED_METRES**2)
         ranges = np.full((2, *inside.shape), np.nan, np.float32)
-        ranges[:, inside] = np.where(np.isfinite(measured), measured, np.where(underfoot, to_floor, np.nan))
+        ranges[:, inside] = np.where(
+            np.isfinite(measured), measured, np.where(underfoot, to_floor, np.nan)
+        )
         return ranges
 
 
 def _widened(mask: np.ndarray) -> np.ndarray:
     """The mask with a margin: a corner on the body's outline would move with the wearer."""
-    larger = cv2.resize(mask.astype(np.uint8), (_MASK_SIZE, _MASK_SIZE), interpolation=cv2.INTER_NEAREST)
+    larger = cv2.resize(
+        mask.astype(np.uint8), (_MASK_SIZE, _MASK_SIZE), interpolation=cv2.INTER_NEAREST
+    )
     return cv2.dilate(larger, np.ones((3, 3), np.uint8)) > 0

@@ -44,14 +44,19 @@ class Odometry:
         if _count(pixels) < _MIN_INLIERS / 2:
             pose, pixels = self._locate(views, self.world_from_helmet)
         if _count(pixels) < _RETRY_SHARE * expected:
-            pose, pixels = max((pose, pixels), self._locate(views, pose), key=lambda found: _count(found[1]))
+            pose, pixels = max(
+                (pose, pixels), self._locate(views, pose), key=lambda found: _count(found[1])
+            )
         if _count(pixels) < _MIN_INLIERS:
             return None
 
         motion = invert(self.world_from_helmet) @ pose
         self.twist = twist_between(self.world_from_helmet, pose, seconds)
         self.world_from_helmet, self._stamp, self.at_keyframe = pose, stamp, False
-        if stamp - self._keyframe_stamp > _KEYFRAME_SECONDS or _count(pixels) < _KEYFRAME_SHARE * expected:
+        if (
+            stamp - self._keyframe_stamp > _KEYFRAME_SECONDS
+            or _count(pixels) < _KEYFRAME_SHARE * expected
+        ):
             kept = np.isfinite(pixels[..., 0]).any(axis=0)
             self._points = self._points[kept]
             self._add_keyframe(views, newest.ids[kept], pixels[:, kept])
@@ -64,7 +69,10 @@ class Odometry:
         guesses = self._features.rig.project(apply(invert(guess), self._points))
         pairs = zip(self._keyframe_views, views, newest.pixels, guesses, strict=True)
         pixels = np.stack([self._features.follow(*pair, turn) for pair in pairs])
-        pose, inliers = self._solver.locate(self._points, pixels) or (guess, np.zeros(pixels.shape[:2], bool))
+        pose, inliers = self._solver.locate(self._points, pixels) or (
+            guess,
+            np.zeros(pixels.shape[:2], bool),
+        )
         return pose, np.where(inliers[..., None], pixels, np.nan)
 
     def _add_keyframe(self, views: list[View], ids: np.ndarray, pixels: np.ndarray) -> None:

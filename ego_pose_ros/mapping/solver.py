@@ -34,24 +34,39 @@ class Solver:
                 model="OPENCV_FISHEYE",
                 width=lens.width,
                 height=lens.height,
-                params=[lens.fx, lens.fy, lens.cx + _HALF_PIXEL, lens.cy + _HALF_PIXEL, *lens.distortion],
+                params=[
+                    lens.fx,
+                    lens.fy,
+                    lens.cx + _HALF_PIXEL,
+                    lens.cy + _HALF_PIXEL,
+                    *lens.distortion,
+                ],
             )
             for side, lens in enumerate(rig.lenses)
         ]
         self._ransac = pycolmap.RANSACOptions(
-            max_error=MAX_ERROR_PIXELS, min_num_trials=15, max_num_trials=150, confidence=0.99, random_seed=0
+            max_error=MAX_ERROR_PIXELS,
+            min_num_trials=15,
+            max_num_trials=150,
+            confidence=0.99,
+            random_seed=0,
         )
         self._refinement = pycolmap.AbsolutePoseRefinementOptions(max_num_iterations=5)
         self._adjustment = pycolmap.BundleAdjustmentOptions(
-            refine_focal_length=False, refine_extra_params=False, refine_sensor_from_rig=False, print_summary=False
+            refine_focal_length=False,
+            refine_extra_params=False,
+            refine_sensor_from_rig=False,
+            print_summary=False,
         )
         self._adjustment.ceres.loss_function_type = pycolmap.LossFunctionType.CAUCHY
         self._adjustment.ceres.loss_function_scale = 0.5
         self._adjustment.ceres.solver_options.max_num_iterations = 4
         self._adjustment.ceres.solver_options.num_threads = 1
 
-    def locate(self, points: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """`world_from_helmet` and the inliers (2, N), from world points (N, 3) seen at (2, N, 2)."""
+    def locate(
+        self, points: np.ndarray, pixels: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """`world_from_helmet` and inliers (2, N), from world points (N, 3) seen at (2, N, 2)."""
         sides, indices = np.nonzero(np.isfinite(pixels[..., 0]))
         if len(sides) < 8:
             return None
@@ -87,13 +102,18 @@ class Solver:
         tracks = [pycolmap.Track() for _ in ids]
         for number, keyframe in enumerate(keyframes, 1):
             frame = pycolmap.Frame(frame_id=number, rig_id=1)
-            frame.rig_from_world = _to_colmap(invert(keyframe.world_from_helmet @ self._helmet_from_left))
+            frame.rig_from_world = _to_colmap(
+                invert(keyframe.world_from_helmet @ self._helmet_from_left)
+            )
             images = []
             for side, camera in enumerate(self._cameras):
                 seen = np.isfinite(keyframe.pixels[side, :, 0]) & np.isin(keyframe.ids, ids)
                 image_id = 2 * number + side
                 image = pycolmap.Image(
-                    str(image_id), keyframe.pixels[side, seen] + _HALF_PIXEL, camera.camera_id, image_id
+                    str(image_id),
+                    keyframe.pixels[side, seen] + _HALF_PIXEL,
+                    camera.camera_id,
+                    image_id,
                 )
                 image.frame_id = number
                 frame.add_data_id(image.data_id)

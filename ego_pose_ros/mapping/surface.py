@@ -38,7 +38,9 @@ class Surface:
         blocks = self._volume.compute_unique_block_coordinates(cloud, 1.5)
         self._volume.hashmap().activate(blocks)
         slots = self._volume.hashmap().find(blocks)[0]
-        centres, cells = (t.numpy() for t in self._volume.voxel_coordinates_and_flattened_indices(slots))
+        centres, cells = (
+            t.numpy() for t in self._volume.voxel_coordinates_and_flattened_indices(slots)
+        )
 
         offsets = apply(invert(world_from_eye).astype(np.float32), centres)
         ahead = range_towards(ranges, offsets) - np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
@@ -73,7 +75,9 @@ class Surface:
     def preview(self, map_from_world: np.ndarray) -> SurfaceMesh:
         """The mesh, coarse enough to publish."""
         coarse = self._mesh.to_legacy().simplify_vertex_clustering(_PREVIEW_METRES)
-        return SurfaceMesh(apply(map_from_world, np.array(coarse.vertices)), np.array(coarse.triangles))
+        return SurfaceMesh(
+            apply(map_from_world, np.array(coarse.vertices)), np.array(coarse.triangles)
+        )
 
     def _attribute(self, name: str) -> np.ndarray:
         """A writable view of the volume's memory."""

@@ -5,7 +5,7 @@ import numpy as np
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.rig import SIDES
 from ego_pose_ros.geometry.skeleton import JOINT, JOINT_COUNT, JOINT_NAMES
-from ego_pose_ros.messages.fields import Frames, Message, edge, read_xyz, stamp_ns, xyzw
+from ego_pose_ros.messages.fields import Fields, Frames, Message, edge, read_xyz, stamp_ns, xyzw
 from ego_pose_ros.messages.images import image, read_image
 from ego_pose_ros.messages.topics import Outbox
 from ego_pose_ros.records import BodyView, Pose, Status
@@ -14,10 +14,13 @@ from ego_pose_ros.records import BodyView, Pose, Status
 def pose_messages(frames: Frames, stamp: int, pose: Pose) -> Outbox:
     """The skeleton, the body view and, while tracking, the joints' TF."""
     header = frames.header("helmet", stamp)
-    joints = [
+    joints: list[Fields] = [
         {
             "name": name,
-            "pose": {"position": xyzw(pose.positions[j]), "orientation": xyzw(pose.orientations[j])},
+            "pose": {
+                "position": xyzw(pose.positions[j]),
+                "orientation": xyzw(pose.orientations[j]),
+            },
             "sigma": float(pose.sigma[j]),
             "seen": bool(pose.seen[j]),
         }
@@ -30,13 +33,20 @@ def pose_messages(frames: Frames, stamp: int, pose: Pose) -> Outbox:
             "y": view.joints[index, :, 1],
             "confidence": view.confidence[index],
             "mask": image(
-                frames.header(f"{side}_virtual_optical", stamp), view.masks[index] * np.uint8(255), "mono8"
+                frames.header(f"{side}_virtual_optical", stamp),
+                view.masks[index] * np.uint8(255),
+                "mono8",
             ),
         }
         for index, side in enumerate(SIDES)
     }
     outbox: Outbox = {
-        "skeleton": {"header": header, "status": int(pose.status), "used_depth": pose.used_depth, "joints": joints},
+        "skeleton": {
+            "header": header,
+            "status": int(pose.status),
+            "used_depth": pose.used_depth,
+            "joints": joints,
+        },
         "body_view": {"header": header, "joint_names": list(JOINT_NAMES), **views},
     }
     if joints:
@@ -61,4 +71,6 @@ def read_body_view(message: Message) -> BodyView:
     if masks[0].shape != masks[1].shape or any(len(column) != JOINT_COUNT for column in columns):
         raise InputError("A BodyView is malformed. Run the pose and mapping nodes of one release.")
     values = np.array(columns).reshape(2, 3, JOINT_COUNT)
-    return BodyView(stamp_ns(message) / 1e9, values[:, :2].swapaxes(1, 2), values[:, 2], np.stack(masks))
+    return BodyView(
+        stamp_ns(message) / 1e9, values[:, :2].swapaxes(1, 2), values[:, 2], np.stack(masks)
+    )

@@ -46,7 +46,10 @@ def read_image(message: Message, encoding: str) -> np.ndarray:
         # rosbags-image does not know that rows may be padded.
         rows = np.frombuffer(message.data, np.uint8).reshape(-1, message.step)
         packed = SimpleNamespace(
-            **{name: getattr(message, name) for name in ("height", "width", "encoding", "is_bigendian")},
+            **{
+                name: getattr(message, name)
+                for name in ("height", "width", "encoding", "is_bigendian")
+            },
             data=rows[:, : message.width * channels * depth // 8].ravel(),
         )
         return np.asarray(image_to_cvimage(packed, encoding))  # type: ignore[arg-type]

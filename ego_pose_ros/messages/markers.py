@@ -37,7 +37,10 @@ def surface_messages(frames: Frames, stamp: int, mesh: SurfaceMesh) -> Outbox:
     corners = [xyzw(vertex) for vertex in mesh.vertices]
     return {
         "map/mesh": _marker(header, "surface", _TRIANGLE_LIST, 1.0)
-        | {"color": _colour(0.7, 0.7, 0.7), "points": [corners[i] for i in mesh.triangles.ravel().tolist()]},
+        | {
+            "color": _colour(0.7, 0.7, 0.7),
+            "points": [corners[i] for i in mesh.triangles.ravel().tolist()],
+        },
         "map/points": {
             "header": header,
             "height": 1,

@@ -6,7 +6,16 @@ from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.rig import SIDES
 from ego_pose_ros.geometry.transforms import invert
 from ego_pose_ros.geometry.virtual import depth_rays, virtual_lens
-from ego_pose_ros.messages.fields import Frames, Message, edge, pose, read_pose, read_xyz, stamp_ns, xyzw
+from ego_pose_ros.messages.fields import (
+    Frames,
+    Message,
+    edge,
+    pose,
+    read_pose,
+    read_xyz,
+    stamp_ns,
+    xyzw,
+)
 from ego_pose_ros.messages.images import camera_info, image, read_image
 from ego_pose_ros.messages.topics import Outbox
 from ego_pose_ros.records import DEPTH_SIZE, SceneDepth

@@ -18,7 +18,7 @@ _BLANKS = {"string": "", "bool": False, "float32": 0.0, "float64": 0.0}
 def typestore() -> Typestore:
     """Jazzy's types and ours."""
     store = get_typestore(Stores.ROS2_JAZZY)
-    definitions = {}
+    definitions: dict[str, Any] = {}
     for path in (Path(__file__).parent / "definitions").glob("*.msg"):
         definitions |= get_types_from_msg(path.read_text(), f"ego_pose_ros/msg/{path.stem}")
     store.register(definitions)

@@ -18,7 +18,8 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.subscription import Subscription
 
 from ego_pose_ros.errors import InputError
-from ego_pose_ros.messages.fields import Message, time as time_fields
+from ego_pose_ros.messages.fields import Message
+from ego_pose_ros.messages.fields import time as time_fields
 from ego_pose_ros.messages.topics import NAMESPACE, TYPES, Outbox
 from ego_pose_ros.nodes.settings import SETTINGS
 from ego_pose_ros.nodes.wire import fill, message_class, qos
@@ -35,7 +36,9 @@ class HelmetNode(Node):
     """A node whose callbacks only store their input. `work` runs once none is left waiting."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(name, namespace=NAMESPACE, automatically_declare_parameters_from_overrides=True)
+        super().__init__(
+            name, namespace=NAMESPACE, automatically_declare_parameters_from_overrides=True
+        )
         self.finished = False
         self.received = 0
         self.figures: dict[str, object] = {}
@@ -46,7 +49,7 @@ class HelmetNode(Node):
         self.advertise(["/diagnostics"])
 
     def work(self) -> float:
-        """Do what the stored input allows. Returns the longest wait, in seconds, until the next call."""
+        """Do what the stored input allows. Returns the most seconds to wait for more."""
         raise NotImplementedError
 
     def close(self) -> None:
@@ -69,7 +72,9 @@ class HelmetNode(Node):
             elif type(given[name]) is type(default):
                 values[name] = given[name]
             else:
-                faults.append(f"The parameter '{name}' must be like {default!r}, not {given[name]!r}.")
+                faults.append(
+                    f"The parameter '{name}' must be like {default!r}, not {given[name]!r}."
+                )
         if faults:
             self.set_fault("parameters", " ".join(faults))
         return kind(**values)
@@ -77,7 +82,9 @@ class HelmetNode(Node):
     def advertise(self, topics: Iterable[str]) -> None:
         """Create the publishers of some of our own topics."""
         for topic in topics:
-            self._outputs[topic] = self.create_publisher(message_class(TYPES[topic]), topic, qos(topic))
+            self._outputs[topic] = self.create_publisher(
+                message_class(TYPES[topic]), topic, qos(topic)
+            )
 
     def listeners(self, topic: str) -> int:
         """How many subscribe to a topic of ours."""
@@ -103,7 +110,9 @@ class HelmetNode(Node):
             with self.reporting(topic):
                 callback(message)
 
-        return self.create_subscription(message_class(kind or TYPES[topic]), topic, receive, profile or qos(topic), raw=raw)
+        return self.create_subscription(
+            message_class(kind or TYPES[topic]), topic, receive, profile or qos(topic), raw=raw
+        )
 
     @contextmanager
     def reporting(self, part: str) -> Iterator[None]:
@@ -122,7 +131,9 @@ class HelmetNode(Node):
             return
         self._faults[part] = (level, text)
         last_text, last_time = self._logged.get(part, ("", 0.0))
-        if time.monotonic() - last_time > (_REPEAT_SECONDS if text == last_text else _REPORT_SECONDS):
+        if time.monotonic() - last_time > (
+            _REPEAT_SECONDS if text == last_text else _REPORT_SECONDS
+        ):
             self._logged[part] = (text, time.monotonic())
             self._report_due = 0.0
             if level == DiagnosticStatus.ERROR:
@@ -136,7 +147,9 @@ class HelmetNode(Node):
             return
         self._report_due = time.monotonic() + _REPORT_SECONDS
         status = {
-            "level": max((level for level, _ in self._faults.values()), default=DiagnosticStatus.OK),
+            "level": max(
+                (level for level, _ in self._faults.values()), default=DiagnosticStatus.OK
+            ),
             "name": f"{self.get_fully_qualified_name().lstrip('/')}: status",
             "message": " ".join(text for _, text in self._faults.values()) or "OK",
             "values": [{"key": key, "value": str(value)} for key, value in self.figures.items()],

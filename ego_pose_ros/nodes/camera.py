@@ -8,7 +8,8 @@ from pathlib import Path
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.rig import SIDES
 from ego_pose_ros.messages import images
-from ego_pose_ros.messages.fields import Frames, time as time_fields
+from ego_pose_ros.messages.fields import Frames
+from ego_pose_ros.messages.fields import time as time_fields
 from ego_pose_ros.messages.topics import CAMERA_TOPICS, COMPRESSED
 from ego_pose_ros.nodes.base import HelmetNode
 from ego_pose_ros.nodes.cameras import IDLE_SECONDS
@@ -22,7 +23,7 @@ _SEAM_NS = 40_000_000
 
 
 class CameraNode(HelmetNode):
-    """Stamps frames with the wall clock. Under `use_sim_time` it keeps their stamps and is the clock."""
+    """Stamps frames with wall time. Under `use_sim_time` it keeps their stamps and is the clock."""
 
     def __init__(self) -> None:
         super().__init__("camera")
@@ -49,7 +50,9 @@ class CameraNode(HelmetNode):
             raise InputError("There is nothing to play. Set the parameter 'input' to a recording.")
         calibration = Path(settings.calibration) if settings.calibration else None
         topics = (settings.left_topic, settings.right_topic)
-        recording = open_recording(Path(settings.input), calibration, topics if any(topics) else None)
+        recording = open_recording(
+            Path(settings.input), calibration, topics if any(topics) else None
+        )
         names = ("image_raw", "image_raw" + COMPRESSED, "camera_info")
         self.advertise(["calibration", *(f"{side}/{name}" for side in SIDES for name in names)])
         self.advertise(["/clock"] if self._is_clock else [])
@@ -58,7 +61,10 @@ class CameraNode(HelmetNode):
 
     def _play(self, recording: Recording) -> Iterator[float]:
         """Publish the recording, yielding each `time.monotonic()` at which to be resumed."""
-        while min(self.listeners(t) + self.listeners(t + COMPRESSED) for t in CAMERA_TOPICS) < self._settings.subscribers:
+        while (
+            min(self.listeners(t) + self.listeners(t + COMPRESSED) for t in CAMERA_TOPICS)
+            < self._settings.subscribers
+        ):
             yield time.monotonic() + IDLE_SECONDS
         yield time.monotonic() + _SETTLE_SECONDS
 
@@ -69,13 +75,17 @@ class CameraNode(HelmetNode):
                 if previous is None:
                     start, start_ns = time.monotonic(), time.time_ns()
                 else:
-                    elapsed_ns += frame.stamp_ns - previous if frame.stamp_ns > previous else _SEAM_NS
+                    elapsed_ns += (
+                        frame.stamp_ns - previous if frame.stamp_ns > previous else _SEAM_NS
+                    )
                 previous = frame.stamp_ns
                 yield 0.0 if live else start + elapsed_ns / 1e9
                 if self._is_clock:
                     self.publish({"/clock": {"clock": time_fields(frame.stamp_ns)}})
                 else:
-                    frame = replace(frame, stamp_ns=time.time_ns() if live else start_ns + elapsed_ns)
+                    frame = replace(
+                        frame, stamp_ns=time.time_ns() if live else start_ns + elapsed_ns
+                    )
                 self._publish_frame(frame, recording)
                 self.figures["frames"] = count
             if not self._settings.loop:

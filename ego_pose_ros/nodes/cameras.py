@@ -32,7 +32,12 @@ class CameraFeeds:
         depth: int,
         for_storage: bool = False,
     ) -> None:
-        self._node, self._receive, self._depth, self._for_storage = node, receive, depth, for_storage
+        self._node, self._receive, self._depth, self._for_storage = (
+            node,
+            receive,
+            depth,
+            for_storage,
+        )
         self._topics = [node.resolve_topic_name(t) for t in (topics.left_topic, topics.right_topic)]
         self._subscriptions: list[Subscription | None] = [None, None]
         self._heard = [time.monotonic()] * 2
@@ -66,10 +71,16 @@ class CameraFeeds:
         topic, kind, reliability = self.sources[side] = source
         profile = QoSProfile(depth=self._depth, reliability=reliability)
         callback = partial(self._on_image, side)
-        self._subscriptions[side] = self._node.listen(topic, callback, kind, profile, self._for_storage)
+        self._subscriptions[side] = self._node.listen(
+            topic, callback, kind, profile, self._for_storage
+        )
 
     def _offered(self, topic: str) -> tuple[str, str, ReliabilityPolicy] | None:
-        choices = [(topic, IMAGE), (topic + COMPRESSED, COMPRESSED_IMAGE), (topic, COMPRESSED_IMAGE)]
+        choices = [
+            (topic, IMAGE),
+            (topic + COMPRESSED, COMPRESSED_IMAGE),
+            (topic, COMPRESSED_IMAGE),
+        ]
         for name, kind in reversed(choices) if self._for_storage else choices:
             offers = {
                 publisher.qos_profile.reliability
@@ -77,9 +88,13 @@ class CameraFeeds:
                 if publisher.topic_type == kind
             }
             if offers:
-                # Best effort loses large images, but a reliable subscriber cannot hear such a driver.
+                # Best effort loses large images, but some drivers offer nothing else.
                 reliable = offers == {ReliabilityPolicy.RELIABLE}
-                return name, kind, ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+                return (
+                    name,
+                    kind,
+                    ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
+                )
         return None
 
     def _on_image(self, side: int, message: Message) -> None:

@@ -24,12 +24,18 @@ def _option(default: object, description: str) -> Any:
 
 @dataclass(frozen=True)
 class Options:
-    """The choices of one run. Empty text leaves a parameter to the parameter file or its default."""
+    """The choices of one run. Empty text leaves a parameter to its file or its default."""
 
-    input: str = _option("", "Recording to play: a bag, a folder of two videos, or a side-by-side video")
+    input: str = _option(
+        "", "Recording to play: a bag, a folder of two videos, or a side-by-side video"
+    )
     loop: bool = _option(False, "Play the recording again and again")
-    calibration: str = _option("", "Kalibr camchain with cam0 on the wearer's left; a recording may hold its own")
-    left_topic: str = _option("", "The left camera's image topic, raw or with /compressed beside it")
+    calibration: str = _option(
+        "", "Kalibr camchain with cam0 on the wearer's left; a recording may hold its own"
+    )
+    left_topic: str = _option(
+        "", "The left camera's image topic, raw or with /compressed beside it"
+    )
     right_topic: str = _option("", "The right camera's image topic")
     model: str = _option("", "Model folder; the shipped model by default")
     mapping: bool = _option(True, "Run the mapping node")
@@ -37,7 +43,9 @@ class Options:
     rviz: bool = _option(False, "Open RViz2")
     record: bool = _option(False, "Record images, calibration and results")
     output: str = _option("", "The bag folder to record to; named by the time by default")
-    use_sim_time: bool = _option(False, "Follow /clock; a played recording then keeps its stamps and drives it")
+    use_sim_time: bool = _option(
+        False, "Follow /clock; a played recording then keeps its stamps and drives it"
+    )
     params_file: str = _option("", "YAML file of node parameters, as config/params.yaml")
 
 
@@ -60,7 +68,10 @@ def describe(options: Options) -> list[NodeSpec]:
     if options.mapping and _can_map():
         nodes["mapping"] = {**inputs, **rig, "segmenter": options.segmenter}
     if options.record:
-        nodes["recorder"] = {**inputs, "bag": options.output or time.strftime("ego_pose_%Y-%m-%d_%H-%M-%S")}
+        nodes["recorder"] = {
+            **inputs,
+            "bag": options.output or time.strftime("ego_pose_%Y-%m-%d_%H-%M-%S"),
+        }
     if options.input:
         playing = {"input": options.input, "loop": options.loop, "subscribers": len(nodes)}
         nodes["camera"] = {**topics, **rig, **playing}
@@ -83,7 +94,10 @@ def environment() -> dict[str, str]:
     if shutil.disk_usage("/dev/shm").free >= _SHARED_MEMORY_BYTES:
         wanted["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(CONFIG / "fastdds.xml")
     else:
-        log.warning("/dev/shm has under 256 MB free, so images will travel slowly. In Docker, add --shm-size=512m.")
+        log.warning(
+            "/dev/shm has under 256 MB free, so images will travel slowly. "
+            "In Docker, add --shm-size=512m."
+        )
     return {name: value for name, value in wanted.items() if name not in os.environ}
 
 

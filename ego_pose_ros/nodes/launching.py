@@ -7,9 +7,9 @@ from pathlib import Path
 
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.substitutions import TextSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
-from launch.substitutions import TextSubstitution
 
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.messages.fields import Frames
@@ -19,7 +19,9 @@ from ego_pose_ros.nodes.graph import CONFIG, PACKAGE, Options, describe, environ
 _TRUE, _FALSE = ("true", "True", "1"), ("false", "False", "0")
 
 
-def launch_description(source: DeclareLaunchArgument, defaults: Mapping[str, object]) -> LaunchDescription:
+def launch_description(
+    source: DeclareLaunchArgument, defaults: Mapping[str, object]
+) -> LaunchDescription:
     """Declare an argument for each option, and start the graph. `source` stands for `input`."""
     arguments = [source]
     for option in fields(Options):
@@ -40,12 +42,16 @@ def launch_description(source: DeclareLaunchArgument, defaults: Mapping[str, obj
 def _start(source: str, context: LaunchContext) -> list[Node]:
     given = {**context.launch_configurations, "input": context.launch_configurations[source]}
     values = {
-        option.name: given[option.name] in _TRUE if isinstance(option.default, bool) else given[option.name]
+        option.name: given[option.name] in _TRUE
+        if isinstance(option.default, bool)
+        else given[option.name]
         for option in fields(Options)
     }
     options = Options(**values)  # type: ignore[arg-type]
     if options.params_file and not Path(options.params_file).is_file():
-        raise InputError(f"The parameter file {options.params_file} does not exist. Check the path.")
+        raise InputError(
+            f"The parameter file {options.params_file} does not exist. Check the path."
+        )
 
     specs, variables = describe(options), environment()
     nodes = [
@@ -54,7 +60,10 @@ def _start(source: str, context: LaunchContext) -> list[Node]:
             executable=f"{spec.name}_node",
             name=spec.name,
             namespace=NAMESPACE,
-            parameters=[*filter(None, [options.params_file]), {k: _literal(v) for k, v in spec.parameters.items()}],
+            parameters=[
+                *filter(None, [options.params_file]),
+                {k: _literal(v) for k, v in spec.parameters.items()},
+            ],
             additional_env=variables,
             output="screen",
             on_exit=Shutdown(reason="the recording has ended") if spec.name == "camera" else None,
@@ -76,4 +85,8 @@ def _start(source: str, context: LaunchContext) -> list[Node]:
 
 def _literal(value: object) -> object:
     """Launch would read a bag named 2027 or 'no' as YAML."""
-    return ParameterValue(TextSubstitution(text=value), value_type=str) if isinstance(value, str) else value
+    return (
+        ParameterValue(TextSubstitution(text=value), value_type=str)
+        if isinstance(value, str)
+        else value
+    )

@@ -30,7 +30,9 @@ class MappingNode(StereoNode):
         self._views: deque[Message] = deque(maxlen=4 * _BACKLOG)
         self._mesh_stamp = -float("inf")
         self._invalid = self._waiting_since = 0
-        depth_topics = [f"{side}/depth/{name}" for side in SIDES for name in ("image", "camera_info")]
+        depth_topics = [
+            f"{side}/depth/{name}" for side in SIDES for name in ("image", "camera_info")
+        ]
         self.advertise(["scene_depth", "odometry", "map/points", "map/mesh", "/tf", *depth_topics])
         self.listen("body_view", self._views.append)
         self.connect(self._settings, _BACKLOG)
@@ -38,7 +40,10 @@ class MappingNode(StereoNode):
     def configure(self, rig: Rig) -> None:
         """Begin a map."""
         if self._settings.segmenter not in SEGMENTERS:
-            raise InputError(f"There is no segmenter '{self._settings.segmenter}'. Use {' or '.join(SEGMENTERS)}.")
+            raise InputError(
+                f"There is no segmenter '{self._settings.segmenter}'. "
+                f"Use {' or '.join(SEGMENTERS)}."
+            )
         self._mapper = SceneMapper(rig)
 
     def process(self) -> bool:
@@ -47,7 +52,9 @@ class MappingNode(StereoNode):
         ready = [index for index, (left, _) in enumerate(self.pairs) if stamp_ns(left) in views]
         if not ready:
             if self.received - self._waiting_since > 2 * _GRACE_FRAMES:
-                self.set_fault("mapping", "No body_view comes with the images. Start the pose node.")
+                self.set_fault(
+                    "mapping", "No body_view comes with the images. Start the pose node."
+                )
             return False
         self._waiting_since = self.received
         for _ in range(ready[0]):
@@ -57,11 +64,17 @@ class MappingNode(StereoNode):
         self.publish(scene_messages(self.frames, frame.stamp_ns, scene))
 
         due = abs(frame.stamp - self._mesh_stamp) >= _MESH_SECONDS and scene.valid
-        if due and (self.listeners("map/mesh") or self.listeners("map/points")) and (mesh := self._mapper.mesh()):
+        if (
+            due
+            and (self.listeners("map/mesh") or self.listeners("map/points"))
+            and (mesh := self._mapper.mesh())
+        ):
             self._mesh_stamp = frame.stamp
             self.publish(surface_messages(self.frames, frame.stamp_ns, mesh))
         self.processed += 1
         self._invalid = 0 if scene.valid else self._invalid + 1
         problem = f"No valid depth: {scene.reason}. Mapping needs a lit, textured floor in view."
-        self.set_fault("mapping", problem if self._invalid > _GRACE_FRAMES else "", DiagnosticStatus.WARN)
+        self.set_fault(
+            "mapping", problem if self._invalid > _GRACE_FRAMES else "", DiagnosticStatus.WARN
+        )
         return len(ready) > 1

@@ -51,7 +51,9 @@ class PoseNode(StereoNode):
             self.publish({"markers": skeleton_markers(self.frames, frame.stamp_ns, pose)})
         if self.listeners("overlay/image"):
             views = self._tracker.virtual_views(frame.left, frame.right)
-            picture = np.hstack([draw_view(view, pose.view, side) for side, view in enumerate(views)])
+            picture = np.hstack(
+                [draw_view(view, pose.view, side) for side, view in enumerate(views)]
+            )
             header = self.frames.header("helmet", frame.stamp_ns)
             self.publish({"overlay/image": images.image(header, picture, "rgb8")})
         self.processed += 1

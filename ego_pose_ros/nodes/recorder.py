@@ -29,10 +29,14 @@ class RecorderNode(HelmetNode):
         self._bag: BagWriter | None = None
         with self.reporting("bag"):
             if not settings.bag:
-                raise InputError("There is nowhere to record. Set the parameter 'bag' to a new folder.")
+                raise InputError(
+                    "There is nowhere to record. Set the parameter 'bag' to a new folder."
+                )
             self._bag = BagWriter(Path(settings.bag))
             for topic in _TOPICS:
-                store = partial(self._store, self.resolve_topic_name(topic), TYPES[topic], topic in LATCHED)
+                store = partial(
+                    self._store, self.resolve_topic_name(topic), TYPES[topic], topic in LATCHED
+                )
                 self.listen(topic, store, profile=qos(topic, _QUEUE), raw=True)
             self._cameras = CameraFeeds(self, settings, self._on_image, _QUEUE, for_storage=True)
             self.get_logger().info(f"Recording to {Path(settings.bag).absolute()}")

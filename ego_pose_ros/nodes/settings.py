@@ -56,4 +56,9 @@ class RecorderSettings(CameraTopics):
 
 
 SEGMENTERS = ("detector",)
-SETTINGS = {"camera": CameraSettings, "pose": PoseSettings, "mapping": MappingSettings, "recorder": RecorderSettings}
+SETTINGS = {
+    "camera": CameraSettings,
+    "pose": PoseSettings,
+    "mapping": MappingSettings,
+    "recorder": RecorderSettings,
+}

@@ -18,7 +18,7 @@ _MAX_UNPAIRED = 20
 
 
 class StereoNode(HelmetNode):
-    """Subclasses call `connect`, then get `configure` with the rig and `process` with `pairs` filled."""
+    """Subclasses call `connect`. They get `configure` with the rig, then `process` for `pairs`."""
 
     def connect(self, settings: RigSettings, backlog: int) -> None:
         """Start looking for the rig. `pairs` keeps the newest `backlog` pairs of image messages."""
@@ -49,8 +49,14 @@ class StereoNode(HelmetNode):
         """Look after the input, and process it."""
         if self._cameras is None:
             waited = time.monotonic() - self._started
-            if not (self._rig_settings.calibration or self._camchain) and waited > _CALIBRATION_SECONDS:
-                self.set_fault("calibration", "There is no calibration. Set calibration:= to a Kalibr camchain.")
+            if (
+                not (self._rig_settings.calibration or self._camchain)
+                and waited > _CALIBRATION_SECONDS
+            ):
+                self.set_fault(
+                    "calibration",
+                    "There is no calibration. Set calibration:= to a Kalibr camchain.",
+                )
             return IDLE_SECONDS
         unpaired = self._cameras.maintain() and self._unpaired > _MAX_UNPAIRED
         problem = "The two cameras' stamps do not match to half a frame. Synchronise the cameras."
@@ -59,7 +65,10 @@ class StereoNode(HelmetNode):
         if self.pairs:
             with self.reporting("images"):
                 again = self.process()
-        self.figures |= {"frames": self.processed, "skipped": self._paired - self.processed - len(self.pairs)}
+        self.figures |= {
+            "frames": self.processed,
+            "skipped": self._paired - self.processed - len(self.pairs),
+        }
         return 0.0 if again else IDLE_SECONDS
 
     def _on_calibration(self, message: Message) -> None:

@@ -20,7 +20,7 @@ def message_class(kind: str) -> Any:
 
 
 def fill(message: Message, fields: Fields, built: dict[int, Message] | None = None) -> Message:
-    """Set a message's fields. A dict that recurs in a list, as a mesh's corners do, is built once."""
+    """Set a message's fields. A dict that recurs, as a mesh's corners do, is built once."""
     built = {} if built is None else built
     for name, value in fields.items():
         if isinstance(value, dict):

@@ -30,7 +30,9 @@ class PoseTracker:
         threads: For the detector.
     """
 
-    def __init__(self, rig: Rig, model: str | os.PathLike[str] | None = None, threads: int = 2) -> None:
+    def __init__(
+        self, rig: Rig, model: str | os.PathLike[str] | None = None, threads: int = 2
+    ) -> None:
         self._rig = rig
         self._model = Model(Path(model or SHIPPED_MODEL), threads)
         self._resamplers = view_resamplers(rig, self._model.detect.view_size)
@@ -57,14 +59,18 @@ class PoseTracker:
         if status is not Status.TRACKING:
             self.reset()
             positions, turns, sigma = (np.full((JOINT_COUNT, *n), np.nan) for n in ((3,), (4,), ()))
-            return Pose(stamp, status, positions, turns, sigma, np.zeros(JOINT_COUNT, bool), False, view)
+            return Pose(
+                stamp, status, positions, turns, sigma, np.zeros(JOINT_COUNT, bool), False, view
+            )
 
         self._window.add_frame(stamp, found)
         window = self._window.lifter_input()
         positions, sigma = self._model.lift(window)
         seen = view.confidence.max(axis=0) > 0.5
         used_depth = bool(window.floor.any())
-        return Pose(stamp, status, positions, orientations(positions), sigma, seen, used_depth, view)
+        return Pose(
+            stamp, status, positions, orientations(positions), sigma, seen, used_depth, view
+        )
 
     def virtual_views(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """The images as the detector sees them, RGB uint8 (2, size, size, 3)."""
@@ -78,4 +84,8 @@ class PoseTracker:
             edges = np.abs(cv2.Laplacian(thumbnail, cv2.CV_16S))[self._centre]
             if (edges >= _MIN_EDGE_LEVELS).mean() < 0.03:
                 return Status.LENS_COVERED
-        return Status.NO_WEARER if view.masks.mean(axis=(1, 2)).min() < _MIN_BODY_SHARE else Status.TRACKING
+        return (
+            Status.NO_WEARER
+            if view.masks.mean(axis=(1, 2)).min() < _MIN_BODY_SHARE
+            else Status.TRACKING
+        )

@@ -67,7 +67,9 @@ class Window:
         return LifterInput(
             joints=np.array([[frame.joints for frame in frames]]),
             features=np.array([[frame.features for frame in frames]]),
-            scene_range=np.array([[_NO_DEPTH if f.scene_range is None else f.scene_range for f in frames]]),
+            scene_range=np.array(
+                [[_NO_DEPTH if f.scene_range is None else f.scene_range for f in frames]]
+            ),
             depth_valid=np.array([[f.scene_range is not None for f in frames]]) & floor.any(),
             floor=floor[None].astype(np.float32),
             baseline=self._baseline,

@@ -66,18 +66,29 @@ class Bag:
         images = [
             topic
             for topic, info in self._topics.items()
-            if info.msgtype in (IMAGE, COMPRESSED_IMAGE) and info.msgcount and "depth" not in topic.lower().split("/")
+            if info.msgtype in (IMAGE, COMPRESSED_IMAGE)
+            and info.msgcount
+            and "depth" not in topic.lower().split("/")
         ]
         chosen = []
         for index, side in enumerate(SIDES):
-            pattern = f"^/?{re.escape(named[index].lstrip('/'))}({COMPRESSED})?$" if named else _CAMERA_NAMES[index]
+            pattern = (
+                f"^/?{re.escape(named[index].lstrip('/'))}({COMPRESSED})?$"
+                if named
+                else _CAMERA_NAMES[index]
+            )
             fits = [topic for topic in images if re.search(pattern, topic, re.IGNORECASE)]
-            fits = [topic for topic in fits if topic == topic.removesuffix(COMPRESSED) or topic.removesuffix(COMPRESSED) not in fits]
+            fits = [
+                topic
+                for topic in fits
+                if topic == topic.removesuffix(COMPRESSED)
+                or topic.removesuffix(COMPRESSED) not in fits
+            ]
             if len(fits) != 1:
                 raise InputError(
-                    f"{self.path} has {'several topics' if fits else 'no topic'} for the {side} camera. "
-                    f"Its image topics: {', '.join(images) or 'none'}. Name both cameras' topics "
-                    "(--topics, or left_topic:= and right_topic:=)."
+                    f"{self.path} has {'several topics' if fits else 'no topic'} for the "
+                    f"{side} camera. Its image topics: {', '.join(images) or 'none'}. "
+                    "Name both cameras' topics (--topics, or left_topic:= and right_topic:=)."
                 )
             chosen += fits
         if chosen[0] == chosen[1]:
@@ -94,7 +105,8 @@ class Bag:
                 yield read_frame(*pair)
         if not paired:
             raise InputError(
-                f"No stamps of {topics[0]} and {topics[1]} in {self.path} match. Synchronise the cameras."
+                f"No stamps of {topics[0]} and {topics[1]} in {self.path} match. "
+                "Synchronise the cameras."
             )
 
     @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
+from typing import Final
 
 from rosbags import interfaces
 from rosbags.rosbag2 import StoragePlugin, Writer
@@ -19,7 +20,7 @@ from ego_pose_ros.messages.typestore import build, typestore
 from ego_pose_ros.records import FrameResult
 
 # The newest metadata that Humble reads.
-_BAG_VERSION = 8
+_BAG_VERSION: Final = 8
 
 
 class BagWriter:
@@ -32,7 +33,9 @@ class BagWriter:
         self._writer.open()
         self._connections: dict[str, interfaces.Connection] = {}
 
-    def write_serialised(self, topic: str, kind: str, time_ns: int, data: bytes | memoryview, latched: bool) -> None:
+    def write_serialised(
+        self, topic: str, kind: str, time_ns: int, data: bytes | memoryview, latched: bool
+    ) -> None:
         """Append a CDR message."""
         if topic not in self._connections:
             self._connections[topic] = self._writer.add_connection(

@@ -53,7 +53,7 @@ def open_recording(
                 f"{path} is not a recording. Give a folder with left.mp4 and right.mp4, a bag "
                 "folder with metadata.yaml, or a side-by-side video."
             )
-        rig = _required(rig or (own and load_rig(own)), path)
+        rig = _required(rig or (load_rig(own) if own else None), path)
         return Recording(path, rig, video.frame_count(left), partial(video.read_pair, left, right))
     length = None if path.is_char_device() else video.frame_count(path)
     rig = _required(rig, path)
@@ -68,6 +68,7 @@ def _member(folder: Path, name: str) -> Path | None:
 def _required(rig: Rig | None, path: Path) -> Rig:
     if rig is None:
         raise InputError(
-            f"{path} holds no calibration. Give a Kalibr camchain (--calibration FILE, or calibration:=FILE)."
+            f"{path} holds no calibration. Give a Kalibr camchain "
+            "(--calibration FILE, or calibration:=FILE)."
         )
     return rig

@@ -72,14 +72,25 @@ def read_joints(path: Path) -> JointTrack:
     check_version(path, int(arrays.get("format_version", FORMAT_VERSION)), FORMAT_VERSION)
     names, stamps, positions = arrays["joint_names"], arrays["stamps"], arrays["positions"]
     numeric = stamps.dtype.kind in "fiu" and positions.dtype.kind in "fiu"
-    if not (numeric and stamps.size and positions.shape == (*stamps.shape, *names.shape, 3) and names.ndim == stamps.ndim == 1):
+    if not (
+        numeric
+        and stamps.size
+        and positions.shape == (*stamps.shape, *names.shape, 3)
+        and names.ndim == stamps.ndim == 1
+    ):
         raise InputError(
             f"{path} has positions of shape {positions.shape} for {stamps.size} stamps and "
             f"{names.size} joint names. They must be numbers of shape (frames, joints, 3)."
         )
     if not np.isfinite(stamps).all():
-        raise InputError(f"{path} has stamps that are not finite. Give each frame its time in seconds.")
-    return JointTrack([name.strip().lower() for name in names.astype(str).tolist()], stamps.astype(float), positions.astype(float))
+        raise InputError(
+            f"{path} has stamps that are not finite. Give each frame its time in seconds."
+        )
+    return JointTrack(
+        [name.strip().lower() for name in names.astype(str).tolist()],
+        stamps.astype(float),
+        positions.astype(float),
+    )
 
 
 def _from_bag(bag: Bag) -> JointTrack:
@@ -95,4 +106,6 @@ def _from_bag(bag: Bag) -> JointTrack:
         else:
             rows.setdefault(stamp_ns(message), np.full((len(JOINT_NAMES), 3), np.nan))
     stamps = sorted(rows)
-    return JointTrack(list(JOINT_NAMES), np.array(stamps) / 1e9, np.array([rows[s] for s in stamps]))
+    return JointTrack(
+        list(JOINT_NAMES), np.array(stamps) / 1e9, np.array([rows[s] for s in stamps])
+    )

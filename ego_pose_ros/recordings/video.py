@@ -20,7 +20,8 @@ def read_pair(left: Path, right: Path) -> Iterator[StereoFrame]:
         if first is None or second is None:
             short, long = (left, right) if first is None else (right, left)
             raise InputError(
-                f"{short} ends after {count} frames, but {long} goes on. Cut both to the same frames."
+                f"{short} ends after {count} frames, but {long} goes on. "
+                "Cut both to the same frames."
             )
         yield StereoFrame(first[0], first[1], second[1])
 
@@ -58,7 +59,9 @@ def write_video(path: Path, fps: int, quality: int = 20) -> Iterator[Callable[[n
 
 
 @contextmanager
-def _opened(path: Path, camera: dict[str, str] | None = None) -> Iterator[av.container.InputContainer]:
+def _opened(
+    path: Path, camera: dict[str, str] | None = None
+) -> Iterator[av.container.InputContainer]:
     try:
         # An absolute path cannot be taken for a URL.
         with av.open(str(path.absolute()), "r", "v4l2" if camera else None, camera) as container:

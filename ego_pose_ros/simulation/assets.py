@@ -39,12 +39,14 @@ class Assets:
         for part in ("motion/index.csv", "bodies.npz", "textures"):
             if not (folder / part).exists():
                 raise InputError(
-                    f"{folder} has no {part}. Give an assets folder laid out as in docs/training.md."
+                    f"{folder} has no {part}. Give an assets folder as in docs/training.md."
                 )
         self.folder = folder
         with (folder / "motion/index.csv").open(encoding="utf-8-sig", newline="") as file:
             table = csv.DictReader(file)
-            if missing := {"clip", "subject", "split", "frames", "category"} - {*(table.fieldnames or ())}:
+            if missing := {"clip", "subject", "split", "frames", "category"} - {
+                *(table.fieldnames or ())
+            }:
                 raise InputError(f"{file.name} needs the columns {', '.join(sorted(missing))}.")
             self.clips = [row for row in table if row["split"] == split]
         self.bodies = read_arrays(

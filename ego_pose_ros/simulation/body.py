@@ -1,6 +1,7 @@
 """A random wearer: body shape, clothes, and a helmet that carries the cameras."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import coo_matrix
@@ -126,7 +127,9 @@ def _skinned(mesh: Mesh, skin: dict[str, np.ndarray], bone_count: int) -> Figure
     whole = (triangles != np.roll(triangles, 1, axis=1)).all(axis=1)
     kept = used[first]
     weights = np.zeros((len(kept), bone_count))
-    np.add.at(weights, (np.arange(len(kept))[:, None], skin["skin_idx"][kept]), skin["skin_w"][kept])
+    np.add.at(
+        weights, (np.arange(len(kept))[:, None], skin["skin_idx"][kept]), skin["skin_w"][kept]
+    )
     welded = smooth(mesh.vertices[kept], triangles[whole], mesh.slots[whole])
     return Figure(welded, weights / weights.sum(axis=1, keepdims=True))
 
@@ -147,8 +150,10 @@ def _helmet(body: Body, baseline: float, rng: np.random.Generator) -> Mesh:
             path = head + np.array(
                 [(0.01, side * 0.085, 0.07), (ahead, side * 0.075, -0.03), (0.05, 0, -0.095)]
             )
-            for start, end in zip(path, path[1:], strict=False):
-                strap = solid(BOX, (0, 0, 0), (width, 0.003, np.linalg.norm(end - start)), Slot.GEAR)
+            for start, end in pairwise(path):
+                strap = solid(
+                    BOX, (0, 0, 0), (width, 0.003, float(np.linalg.norm(end - start))), Slot.GEAR
+                )
                 axes = axes_from(end - start, np.array([0.0, 1.0, 0.0]))
                 parts.append(strap.moved(rigid(axes, (start + end) / 2)))
     return merge(parts)

@@ -40,7 +40,9 @@ def write_clip(source: Source, folder: Path, images: bool, number: int) -> None:
 
     Without images a clip is far cheaper, and of use only to the lifter.
     """
-    path = folder / f"clip_{source.split}_{source.seed}_{number:06d}{'' if images else '_motion'}.npz"
+    path = (
+        folder / f"clip_{source.split}_{source.seed}_{number:06d}{'' if images else '_motion'}.npz"
+    )
     if path.exists():
         return
     rng = source.rng(number, images)
@@ -51,15 +53,19 @@ def write_clip(source: Source, folder: Path, images: bool, number: int) -> None:
     take = Take(source.assets, rig, int(frames[-1]) + 1, rng, worn=worn)
 
     pictures, unobstructed = {}, []
-    for index, frame in enumerate(frames if images else ()):
+    for index, frame in enumerate(frames.tolist() if images else ()):
         # New materials on every frame cost nothing, and give the detector more to learn from.
         shot = take.shoot(frame, [_view_rays()] * 2, take.new_appearance(), rng)
         unobstructed.append(shot.unobstructed)
         for side in range(2):
-            pictures[f"image_{index}_{side}"] = cv2.imencode(".jpg", shot.images[side][..., ::-1])[1]
+            pictures[f"image_{index}_{side}"] = cv2.imencode(".jpg", shot.images[side][..., ::-1])[
+                1
+            ]
             pictures[f"slots_{index}_{side}"] = cv2.imencode(".png", shot.slots[side])[1]
     rays = depth_rays(LIFTER_DEPTH_SIZE) @ rig.helmet_from_camera[0, :3, :3]
-    ranges = [[take.scene_range(frame, side, rays) for side in range(2)] for frame in frames]
+    ranges = [
+        [take.scene_range(frame, side, rays) for side in range(2)] for frame in frames.tolist()
+    ]
     clip = Clip(
         baseline=np.array(rig.baseline),
         worn=np.array(worn),

@@ -96,9 +96,13 @@ def _retarget(
     heads = np.empty((len(chosen), len(body.bones), 3))
     captured_leg = sum(_bone_length(performance, name) for name in ("calf_l", "foot_l"))
     leg = np.linalg.norm(body.head_of("LeftUpLeg") - body.head_of("LeftFoot"))
-    heads[:, 0] = (performance.root[chosen] - performance.root[start] * (1, 1, 0)) * leg / captured_leg
+    heads[:, 0] = (
+        (performance.root[chosen] - performance.root[start] * (1, 1, 0)) * leg / captured_leg
+    )
     for bone, parent in enumerate(body.parents[1:], 1):
-        heads[:, bone] = heads[:, parent] + turns[:, parent] @ (body.heads[bone] - body.heads[parent])
+        heads[:, bone] = heads[:, parent] + turns[:, parent] @ (
+            body.heads[bone] - body.heads[parent]
+        )
     map_from_rest = rigid(turns, heads - np.einsum("tbij,bj->tbi", turns, body.heads))
 
     carriers = [body.bones[_CARRIERS[name]] for name in JOINT_NAMES]

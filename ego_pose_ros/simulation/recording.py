@@ -1,4 +1,4 @@
-"""Simulated recordings: two videos, the calibration and the truth, as `track` and `evaluate` read."""
+"""Simulated recordings: two videos, their calibration and the truth."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -50,7 +50,10 @@ def random_rig(rng: np.random.Generator) -> Rig:
 
 
 def write_recording(
-    script: Script, folder: Path, workers: int | None, progress: Callable[[Iterator], Iterable] = iter
+    script: Script,
+    folder: Path,
+    workers: int | None,
+    progress: Callable[[Iterator], Iterable] = iter,
 ) -> None:
     """Render a recording into a new folder. `progress` wraps the stream of frames."""
     studio = _studio(script)
@@ -58,9 +61,13 @@ def write_recording(
     unobstructed, masks = [], []
     with staged(folder) as draft:
         draft.mkdir()
-        left_video, right_video = (write_video(draft / f"{side}.mp4", MOTION_FPS, 22) for side in SIDES)
+        left_video, right_video = (
+            write_video(draft / f"{side}.mp4", MOTION_FPS, 22) for side in SIDES
+        )
         with left_video as add_left, right_video as add_right:
-            for left, right, mask, free in progress(in_parallel(partial(_render, script), range(script.frames), workers)):
+            for left, right, mask, free in progress(
+                in_parallel(partial(_render, script), range(script.frames), workers)
+            ):
                 add_left(left)
                 add_right(right)
                 masks.append(mask)
@@ -73,7 +80,7 @@ def write_recording(
             lens.contains(pixels[:, side]) & (angles[:, side] < _half_angle(lens))
             for side, lens in enumerate(rig.lenses)
         ]
-        range_frames = np.arange(0, script.frames, _RANGE_EVERY)
+        range_frames = range(0, script.frames, _RANGE_EVERY)
         coarse_rays = rig.lenses[0].scaled(0.25).rays(_half_angle(rig.lenses[0]))
         truth = {
             "format_version": FORMAT_VERSION,
@@ -84,7 +91,9 @@ def write_recording(
             "visible": np.array(unobstructed) & np.stack(in_view, axis=1),
             "map_from_helmet": motion.map_from_helmet,
             "range_frames": range_frames,
-            "scene_range": np.array([studio.take.scene_range(f, 0, coarse_rays) for f in range_frames], np.float16),
+            "scene_range": np.array(
+                [studio.take.scene_range(f, 0, coarse_rays) for f in range_frames], np.float16
+            ),
             "body_mask": masks[::_RANGE_EVERY],
         }
         write_arrays(draft / "truth.npz", truth)
@@ -96,7 +105,9 @@ class _Studio:
 
     def __init__(self, script: Script) -> None:
         rng = script.source.rng()
-        self.rig = parse_rig(script.camchain, "of the recording") if script.camchain else random_rig(rng)
+        self.rig = (
+            parse_rig(script.camchain, "of the recording") if script.camchain else random_rig(rng)
+        )
         self.take = Take(script.source.assets, self.rig, script.frames, rng, script.category)
         self.look = self.take.new_appearance()
 
@@ -114,7 +125,8 @@ def _render(script: Script, frame: int) -> tuple[np.ndarray, ...]:
     shot = studio.take.shoot(frame, studio.rays, studio.look, rng)
     images = [
         cv2.convertScaleAbs(
-            cv2.GaussianBlur(image, (3, 3), 0.6) + _NOISE_LEVELS * rng.standard_normal(image.shape, np.float32)
+            cv2.GaussianBlur(image, (3, 3), 0.6)
+            + _NOISE_LEVELS * rng.standard_normal(image.shape, np.float32)
         )
         for image in shot.images
     ]

@@ -102,7 +102,9 @@ class Renderer:
         to_lamp = _normalised(_column(look.lamp) - point)
         lit, open_sky = self._shadows(point, normal, rng)
         direct = lit * np.maximum(_dot(normal, to_lamp), 0)
-        ambient = (0.35 + 0.65 * open_sky) * (0.85 + _dot(normal, _column(look.ambient_direction)) * 0.7)
+        ambient = (0.35 + 0.65 * open_sky) * (
+            0.85 + _dot(normal, _column(look.ambient_direction)) * 0.7
+        )
         highlight = direct * np.maximum(_dot(normal, _normalised(to_lamp - ray)), 0.1) ** 24
         return float(look.lamp_share) * direct + float(1 - look.lamp_share) * ambient, highlight
 

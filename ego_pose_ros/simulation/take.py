@@ -59,7 +59,9 @@ class Take:
 
     def new_appearance(self) -> Appearance:
         """Draw materials and light for this take."""
-        return random_appearance(self._assets.atlas, self.motion.joints.mean(axis=(0, 1)), self._rng)
+        return random_appearance(
+            self._assets.atlas, self.motion.joints.mean(axis=(0, 1)), self._rng
+        )
 
     def scene_range(self, frame: int, side: int, rays: np.ndarray) -> np.ndarray:
         """Metres to the room, through the wearer, along a camera's rays (..., 3)."""

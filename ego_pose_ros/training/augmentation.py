@@ -57,7 +57,7 @@ def _pixel_map(remount: Remount, source_size: int, size: int) -> np.ndarray:
 
 
 def random_aperture(rng: np.random.Generator) -> np.ndarray:
-    """Where a lens of 150 to 200 degrees, sometimes cropped by its sensor, shows the view: uint8."""
+    """The uint8 mask of what a lens of 150 to 200 degrees, sometimes cropped, shows."""
     half_angle = np.radians(rng.triangular(75, 86, 100))
     radius = abs(to_view(np.array([np.sin(half_angle), 0, -np.cos(half_angle)]))[1])
     aperture = np.zeros((VIEW_SIZE, VIEW_SIZE), np.uint8)

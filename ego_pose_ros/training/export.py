@@ -25,8 +25,10 @@ class _Samples(quantization.CalibrationDataReader):
 
 
 def export_detector(detector: Detector, pairs: list[np.ndarray], path: Path) -> None:
-    """Write the detector with int8 convolutions, calibrated on pairs of views (2, size, size, 3)."""
-    graph = _to_onnx(DeployedDetector(detector), {"views": pairs[0]}, ["joints", "features", "mask"])
+    """Write the detector with int8 convolutions, calibrated on some stereo pairs of views."""
+    graph = _to_onnx(
+        DeployedDetector(detector), {"views": pairs[0]}, ["joints", "features", "mask"]
+    )
     convolutions = [node.name for node in graph.graph.node if node.op_type == "Conv"]
     with tempfile.TemporaryDirectory() as scratch, staged(path) as draft:
         onnx.save(graph, Path(scratch) / "float.onnx")
@@ -51,7 +53,9 @@ def export_lifter(lifter: Lifter, window: LifterInput, path: Path) -> None:
         onnx.save(_to_onnx(lifter, window._asdict(), ["positions", "sigma"]), draft)
 
 
-def _to_onnx(network: nn.Module, inputs: dict[str, np.ndarray], outputs: list[str]) -> onnx.ModelProto:
+def _to_onnx(
+    network: nn.Module, inputs: dict[str, np.ndarray], outputs: list[str]
+) -> onnx.ModelProto:
     program = torch.onnx.export(
         network.eval(),
         tuple(torch.from_numpy(value) for value in inputs.values()),

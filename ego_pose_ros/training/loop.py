@@ -1,5 +1,6 @@
 """One resumable training stage, run by Lightning on whatever hardware there is."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,10 +11,11 @@ from typing import Any
 import lightning
 import numpy as np
 import torch
-from lightning.pytorch.callbacks import ModelCheckpoint, TQDMProgressBar
+from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
+from tqdm import tqdm
 
 from ego_pose_ros.training.optimiser import Muon
 
@@ -46,21 +48,18 @@ class _Stage(lightning.LightningModule):
 
     def training_step(self, batch: dict[str, Tensor], _: int) -> Tensor:
         figures = self._loss(self.network, batch)
-        self.log_dict(figures, prog_bar=True)
+        self.log_dict(figures)
         return figures["loss"]
 
     def validation_step(self, batch: dict[str, Tensor], _: int) -> None:
         figures = {f"val_{name}": value for name, value in self._loss(self.network, batch).items()}
         self.log_dict(figures, batch_size=len(next(iter(batch.values()))), sync_dist=True)
 
-    def on_validation_end(self) -> None:
-        figures = self.trainer.callback_metrics.items()
-        shown = ", ".join(f"{name} {value:.3g}" for name, value in figures if "val_" in name)
-        self.print(f"step {self.global_step} of {self._schedule.steps}: {shown}")
-
     def configure_optimizers(self) -> Any:
         optimiser = Muon(self.network, self._schedule.rate, self._schedule.weight_decay)
-        rates = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: self._schedule.factor(step))
+        rates = torch.optim.lr_scheduler.LambdaLR(
+            optimiser, lambda step: self._schedule.factor(step)
+        )
         return [optimiser], [{"scheduler": rates, "interval": "step"}]
 
     def train_dataloader(self) -> DataLoader[Any]:
@@ -75,6 +74,27 @@ class _Stage(lightning.LightningModule):
         while True:
             count = len(self._data)
             yield from (rng.permutation(count) + count * rng.integers(1, 2**31)).tolist()
+
+
+class _Progress(lightning.Callback):
+    """A bar over the whole schedule, also after resuming, and a line for each validation."""
+
+    def on_train_start(self, trainer: lightning.Trainer, *_: Any) -> None:
+        self._bar = tqdm(
+            total=trainer.max_steps, initial=trainer.global_step, unit="step", disable=None
+        )
+
+    def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:  # type: ignore[override]
+        self._bar.set_postfix(loss=float(trainer.callback_metrics["loss"]), refresh=False)
+        self._bar.update()
+
+    def on_validation_end(self, trainer: lightning.Trainer, *_: Any) -> None:
+        figures = trainer.callback_metrics.items()
+        shown = ", ".join(f"{name} {value:.3g}" for name, value in figures if "val_" in name)
+        tqdm.write(f"step {trainer.global_step} of {trainer.max_steps}: {shown}", sys.stderr)
+
+    def on_train_end(self, *_: Any) -> None:
+        self._bar.close()
 
 
 @dataclass(frozen=True)
@@ -110,13 +130,16 @@ def fit(
         devices=1,
         precision="bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported() else "32-true",
         max_steps=schedule.steps,
-        max_time=None if deadline is None else timedelta(seconds=max(1, deadline - time.monotonic())),
+        max_time=None
+        if deadline is None
+        else timedelta(seconds=max(0, deadline - time.monotonic())),
         val_check_interval=max(1, schedule.steps // _VALIDATIONS),
         check_val_every_n_epoch=None,
         num_sanity_val_steps=0,
         gradient_clip_val=5.0,
         logger=CSVLogger(folder, name="log"),
-        callbacks=[saver, TQDMProgressBar(refresh_rate=10)],
+        callbacks=[saver, _Progress()],
+        enable_progress_bar=False,
         enable_model_summary=False,
     )
     stage = _Stage(network, loss, schedule, data[0], workers)
@@ -128,6 +151,6 @@ def fit(
         ckpt_path=checkpoint if checkpoint.exists() else None,
         weights_only=True,
     )
-    trainer.save_checkpoint(checkpoint)
+    trainer.save_checkpoint(checkpoint, weights_only=False)  # with the optimiser's state
     network.cpu().eval()
     return trainer.global_step >= schedule.steps

@@ -39,7 +39,7 @@ def detector_loss(detector: nn.Module, batch: dict[str, Tensor]) -> dict[str, Te
 
 
 def lifter_loss(lifter: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The mean joint error, the error of the bones, and a likelihood that only sigma answers for."""
+    """The errors of joints and bones, and a likelihood that only sigma answers for."""
     positions, sigma = lifter(*(batch[name] for name in LifterInput._fields))
     offsets = positions - batch["positions"]
     error = offsets.norm(dim=-1)

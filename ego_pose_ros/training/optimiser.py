@@ -17,12 +17,18 @@ class Muon(torch.optim.AdamW):
     """Orthogonalised momentum (Jordan et al., 2024), scaled to share AdamW's learning rate."""
 
     def __init__(self, network: nn.Module, rate: float, weight_decay: float) -> None:
-        matrices, others = [], []
+        matrices: list[Tensor] = []
+        others: list[Tensor] = []
         for name, parameter in network.named_parameters():
-            dense = name.endswith("weight") and parameter.ndim > 1 and min(parameter.shape[:2]) >= 16
+            dense = (
+                name.endswith("weight") and parameter.ndim > 1 and min(parameter.shape[:2]) >= 16
+            )
             if parameter.requires_grad:
                 (matrices if dense else others).append(parameter)
-        groups = [{"params": matrices, "weight_decay": weight_decay}, {"params": others}]
+        groups: list[dict[str, Any]] = [
+            {"params": matrices, "weight_decay": weight_decay},
+            {"params": others},
+        ]
         super().__init__(groups, rate, betas=(0.9, 0.98), weight_decay=0.0)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -36,7 +42,9 @@ class Muon(torch.optim.AdamW):
                 momentum.lerp_(weight.grad, 1 - _MOMENTUM)
                 update = _orthogonalised(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * 0.2 * max(update.shape) ** 0.5)
+                weight.sub_(
+                    update.reshape(weight.shape), alpha=group["lr"] * 0.2 * max(update.shape) ** 0.5
+                )
                 weight.grad = None  # so that AdamW passes it over
         super().step()
         return loss

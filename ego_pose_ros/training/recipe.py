@@ -60,7 +60,9 @@ def train(run: Run) -> Path | None:
     detector = Detector(imagenet=not resuming).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     schedule = Schedule(run.detector_steps, batch_size=32, rate=3e-3, weight_decay=0.05)
     log.info("Training the detector on %d views", len(views[0]))
-    if not fit(detector, detector_loss, schedule, views, run.folder / "detector", deadline, run.workers):
+    if not fit(
+        detector, detector_loss, schedule, views, run.folder / "detector", deadline, run.workers
+    ):
         return None
 
     # Everything from here on belongs to the detector as it is after this many steps.
@@ -86,7 +88,9 @@ def train(run: Run) -> Path | None:
     with staged(run.folder / "model") as draft:
         draft.mkdir()
         shutil.copy(exported, draft)
-        example = model.LifterInput(*(windows[1][0][key][None] for key in model.LifterInput._fields))
+        example = model.LifterInput(
+            *(windows[1][0][key][None] for key in model.LifterInput._fields)
+        )
         export_lifter(lifter, example, draft / model.LIFTER_FILE)
         weights = torch.nn.ModuleDict({"detector": detector, "lifter": lifter}).half().state_dict()
         (draft / WEIGHTS_FILE).write_bytes(
@@ -102,7 +106,9 @@ def train(run: Run) -> Path | None:
     return run.folder / "model"
 
 
-def _detections(clips: dict[Path, Clip], detector: Path, name: str, number: int | None) -> Sequences:
+def _detections(
+    clips: dict[Path, Clip], detector: Path, name: str, number: int | None
+) -> Sequences:
     """One pass of the detector over the rendered clips, kept beside it for a resumed run."""
     cache = detector.with_name(f"detections_{name}.npz")
     if not cache.exists():

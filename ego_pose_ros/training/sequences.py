@@ -83,10 +83,14 @@ def _labels(clip: Clip, remount: Remount) -> Sequences:
     floor = plane_in_source(mapped[:, 2], carried)
     floor[:, :3] = floor[:, :3] @ remount.matrix.T
     ranges = clip.scene_range[:, _sides(remount)].astype(np.float32)
-    ranges = np.array([[remount.redraw(view, LIFTER_DEPTH_SIZE) for view in pair] for pair in ranges])
+    ranges = np.array(
+        [[remount.redraw(view, LIFTER_DEPTH_SIZE) for view in pair] for pair in ranges]
+    )
     return Sequences(
         baseline=clip.baseline[None].astype(np.float32),
-        positions=(clip.positions[None, :, remount.joint_order] @ remount.matrix.T).astype(np.float32),
+        positions=(clip.positions[None, :, remount.joint_order] @ remount.matrix.T).astype(
+            np.float32
+        ),
         floor=floor[None].astype(np.float32),
         scene_range=np.nan_to_num(ranges[None]).astype(np.float16),
         joints=np.empty(0),

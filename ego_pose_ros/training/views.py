@@ -14,7 +14,7 @@ from ego_pose_ros.training.augmentation import Remount, degrade, random_aperture
 
 
 class Views(Dataset[dict[str, np.ndarray]]):
-    """Every view of the clips. Example `len(self) * k + i` is view i under its k-th augmentation."""
+    """Every view of the clips. Example `len(self) * k + i` is view i under augmentation k."""
 
     def __init__(self, clips: dict[Path, Clip], augment: bool) -> None:
         self._clips, self._augment = clips, augment

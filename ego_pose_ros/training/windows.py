@@ -12,7 +12,13 @@ from ego_pose_ros.training.sequences import Sequences
 _NO_MAPPING_SHARE = 0.3
 _LOST_FRAME_SHARE = 0.15
 # The first frames of a clip give windows padded with its first, as at start-up. A few suffice.
-_LAST_FRAMES = (0, 2, 3, *range(WINDOW_FRAMES - 1, CLIP_FRAMES), *range(WINDOW_FRAMES - 1, CLIP_FRAMES))
+_LAST_FRAMES = (
+    0,
+    2,
+    3,
+    *range(WINDOW_FRAMES - 1, CLIP_FRAMES),
+    *range(WINDOW_FRAMES - 1, CLIP_FRAMES),
+)
 
 
 class Windows(Dataset[dict[str, np.ndarray]]):

@@ -1,0 +1,26 @@
+# The nodes' parameters, at their defaults. Copy this file and pass it as params_file:=FILE.
+# Launch arguments that you set take precedence over it.
+
+/**:
+  ros__parameters:
+    # Put before every TF frame name, so that none collides with a robot's own.
+    frame_prefix: ego_pose/
+    # A Kalibr camchain with cam0 on the wearer's left. When empty, a played recording's is used.
+    calibration: ""
+
+/ego_pose/pose:
+  ros__parameters:
+    # Raw images, or compressed ones under the same name with /compressed added.
+    left_topic: left/image_raw
+    right_topic: right/image_raw
+    # A folder written by `ego-pose train`. When empty, the shipped model is used.
+    model: ""
+    # For the detector. A second one lowers latency when a core is free.
+    threads: 1
+
+/ego_pose/mapping:
+  ros__parameters:
+    left_topic: left/image_raw
+    right_topic: right/image_raw
+    # Where the body masks come from.
+    segmenter: detector

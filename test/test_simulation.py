@@ -1,0 +1,139 @@
+import cv2
+import numpy as np
+import pytest
+
+from ego_pose_ros import PoseTracker, Status
+from ego_pose_ros.geometry.skeleton import BONES, JOINT
+from ego_pose_ros.geometry.transforms import apply
+from ego_pose_ros.geometry.virtual import camera_centres, depth_rays, view_lookup
+from ego_pose_ros.recordings.inputs import open_recording
+from ego_pose_ros.simulation.appearance import Slot, is_wearer, random_appearance
+from ego_pose_ros.simulation.assets import Assets
+from ego_pose_ros.simulation.clips import read_clips, read_view
+from ego_pose_ros.simulation.mesh import BOX, merge, solid
+from ego_pose_ros.simulation.renderer import Renderer, Tracer
+from ego_pose_ros.simulation.room import random_room
+from ego_pose_ros.simulation.take import Take
+from ego_pose_ros.simulation.textures import Atlas
+
+
+@pytest.fixture(scope="module")
+def atlas(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("textures"), np.random.default_rng(0)
+    for kind in ("fabric", "floor", "ground", "wall"):
+        (folder / kind).mkdir()
+        cv2.imwrite(
+            str(folder / kind / "a.png"),
+            rng.integers(70, 170, (12, 12, 1), np.uint8) + np.uint8([0, 20, 40]),
+        )
+    return Atlas(folder)
+
+
+def test_ranges_to_a_floor_and_a_box_are_the_known_ones():
+    tracer = Tracer(
+        merge(
+            [
+                solid(BOX, (0, 0, -0.5), (99, 99, 1), Slot.FLOOR),
+                solid(BOX, (0, 0, 0.5), (0.4, 0.4, 1), Slot.PROP),
+            ]
+        )
+    )
+    rays = depth_rays()
+    hits = tracer.cast(np.array([0, 0, 1.5]), rays)
+    on_box = (np.abs(rays[..., :2] / rays[..., 2:]) * 0.5 < 0.2).all(axis=-1)
+    np.testing.assert_allclose(hits.range, np.where(on_box, 0.5, 1.5) / -rays[..., 2], rtol=1e-4)
+    np.testing.assert_array_equal(hits.slots == Slot.PROP, on_box)
+
+
+def test_an_empty_room_has_no_wearer(atlas, rig):
+    tracker = PoseTracker(rig)
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        room = random_room(np.zeros((1, 3)), rng)
+        renderer = Renderer(
+            Tracer(room),
+            room.texture_coordinates(),
+            atlas,
+            random_appearance(atlas, np.zeros(3), rng),
+        )
+        left, right = (
+            renderer.render(
+                pose[:3, 3] + (0, 0, 1.5), lens.rays(1.5) @ pose[:3, :3].T, 1 / lens.fx, rng
+            )[0]
+            for lens, pose in zip(rig.lenses, rig.helmet_from_camera, strict=True)
+        )
+        pose = tracker.step(left, right, seed)
+        assert pose.status is Status.NO_WEARER
+        assert np.isnan(pose.positions).all()
+
+
+def test_splits_share_no_performer_or_body(shared):
+    train, *held_out = (Assets(shared / "assets", split) for split in ("train", "val", "test"))
+    for other in held_out:
+        assert not {c["subject"] for c in train.clips} & {c["subject"] for c in other.clips}
+        assert not set(train.body_indices) & set(other.body_indices)
+
+
+def test_a_walker_keeps_their_bones_and_their_feet_on_the_floor(shared, rig):
+    motion = Take(
+        Assets(shared / "assets", "val"), rig, 50, np.random.default_rng(1), "walk"
+    ).motion
+    limbs = BONES[
+        np.isin(
+            BONES[:, 1], [JOINT[f"left_{part}"] for part in ("elbow", "wrist", "knee", "ankle")]
+        )
+    ]
+    lengths = np.linalg.norm(motion.joints[:, limbs[:, 0]] - motion.joints[:, limbs[:, 1]], axis=-1)
+    assert np.ptp(lengths, axis=0).max() < 1e-5
+    assert np.median(motion.joints[..., 2].min(axis=1)) == pytest.approx(0.02, abs=0.04)
+    assert (
+        np.median(
+            motion.positions[:, JOINT["left_hip"], 1] - motion.positions[:, JOINT["right_hip"], 1]
+        )
+        > 0.1
+    )
+
+
+def test_clips_are_seeded_and_their_labels_fit_their_pixels(shared, cli, tmp_path):
+    for workers in (1, 2):
+        cli(
+            "simulate",
+            shared / "assets",
+            "--clips",
+            2,
+            "--workers",
+            workers,
+            "--out",
+            tmp_path / str(workers),
+        )
+    on_body = []
+    for path, clip in read_clips([tmp_path / "1"]).items():
+        for frame, side in np.ndindex(8, 2):
+            image, slots = read_view(path, frame, side)
+            np.testing.assert_array_equal(
+                image, read_view(tmp_path / "2" / path.name, frame, side)[0]
+            )
+            offsets = clip.positions[frame] - camera_centres(float(clip.baseline))[side]
+            on_body += is_wearer(
+                slots[view_lookup(offsets[offsets[:, 2] < 0], len(slots))]
+            ).tolist()
+    assert np.mean(on_body) > 0.93
+
+
+def test_a_recording_on_a_random_rig(shared, cli, tmp_path):
+    cli("simulate", shared / "assets", "--split", "val", "--seconds", 0.24, "--out", tmp_path / "r")
+    recording, truth = open_recording(tmp_path / "r"), np.load(tmp_path / "r/truth.npz")
+    assert len(list(recording)) == 6
+    columns, rows = (truth["pixels"][0, 0, truth["visible"][0, 0]] / 4).astype(int).T
+    assert truth["body_mask"][0, rows, columns].mean() > 0.7
+    points = recording.rig.lenses[0].scaled(0.25).rays() * truth["scene_range"][0][..., None]
+    heights = apply(truth["map_from_helmet"][0] @ recording.rig.helmet_from_camera[0], points)[
+        ..., 2
+    ]
+    assert np.nanpercentile(heights, 5) == pytest.approx(0, abs=0.005)
+
+
+def test_a_wrong_folder_is_named(refusal, tmp_path):
+    assert "has no motion/index.csv" in refusal(
+        "simulate", tmp_path, "--clips", 1, "--out", tmp_path / "out"
+    )

@@ -1,0 +1,125 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ego_pose_ros import InputError, PoseTracker, Status
+from ego_pose_ros.geometry.transforms import advance, twist_between
+from ego_pose_ros.pose.model import SHIPPED_MODEL, Detections
+from ego_pose_ros.pose.window import Window
+from ego_pose_ros.records import SceneDepth
+
+
+@pytest.fixture
+def tracker(rig):
+    return PoseTracker(rig)
+
+
+def track(tracker, frames):
+    return [tracker.step(frame.left, frame.right, frame.stamp) for frame in frames]
+
+
+def level_scene(stamp, twist=(0, 0, 0, 0, 0, 0)):
+    pose = advance(np.array([0, 0, 1.6, 0, 0, 0]), 1)
+    return SceneDepth(stamp, "", np.full((2, 64, 64), 2.0), pose, pose, np.array(twist, float))
+
+
+def test_joints_are_near_the_truth_and_sigma_is_of_their_size(tracker, frames, truth):
+    poses = track(tracker, frames)
+    errors = np.linalg.norm([pose.positions for pose in poses] - truth["positions"][:60], axis=-1)
+    assert errors.mean() < 0.09
+    assert 0.4 < np.sqrt(np.mean((errors / [pose.sigma for pose in poses]) ** 2)) < 2
+    assert not any(pose.used_depth for pose in poses)
+
+
+def test_a_second_pass_equals_the_first(tracker, frames):
+    first, second = track(tracker, frames[:15]), track(tracker, frames[:15])
+    np.testing.assert_array_equal([p.positions for p in first], [p.positions for p in second])
+
+
+def test_only_valid_depth_changes_the_pose(tracker, frames):
+    def last_pose(scene):
+        track(tracker, frames[:8])
+        tracker.add_depth(scene)
+        return track(tracker, frames[8:9])[0]
+
+    scene = level_scene(frames[5].stamp)
+    plain = track(tracker, frames[:9])[-1]
+    for useless in (
+        replace(scene, reason="lost"),
+        replace(scene, stamp=99.0),
+        replace(scene, twist=np.full(6, np.nan)),
+    ):
+        np.testing.assert_array_equal(last_pose(useless).positions, plain.positions)
+    assert last_pose(scene).used_depth
+    assert np.abs(last_pose(scene).positions - plain.positions).max() > 1e-3
+
+
+@pytest.mark.parametrize("level", [0, 12, 128, 255])
+def test_covered_lenses_give_no_joints(tracker, frames, level):
+    noise = (
+        np.random.default_rng(0)
+        .normal(level, 6, frames[0].left.shape)
+        .clip(0, 255)
+        .astype(np.uint8)
+    )
+    track(tracker, frames[:2])
+    pose = tracker.step(noise, noise, 1.0)
+    assert pose.status is Status.LENS_COVERED
+    assert np.isnan(pose.positions).all()
+    assert tracker.step(frames[2].left, frames[2].right, 2.0).status is Status.TRACKING
+
+
+def test_bad_images_and_stamps_are_refused(tracker, frames):
+    left, right = frames[0].left, frames[0].right
+    with pytest.raises(
+        InputError, match="right image is 512x100, but the calibration is for 512x512"
+    ):
+        tracker.step(left, right[:100], 0)
+    with pytest.raises(InputError, match="uint8"):
+        tracker.step(left / 255, right, 0)
+    with pytest.raises(InputError, match="stamp"):
+        tracker.step(left, right, np.nan)
+
+
+def test_a_missing_damaged_or_newer_model_is_an_error(rig, tmp_path):
+    with pytest.raises(InputError, match="is not a model"):
+        PoseTracker(rig, tmp_path / "model")
+    model = shutil.copytree(SHIPPED_MODEL, tmp_path / "model")
+    (model / "lifter.onnx").write_bytes(b"damaged")
+    with pytest.raises(InputError, match=r"lifter\.onnx"):
+        PoseTracker(rig, model)
+    (model / "model.json").write_text('{"format_version": 99}')
+    with pytest.raises(InputError, match="Upgrade"):
+        PoseTracker(rig, model)
+
+
+def filled_window(stamps):
+    window = Window(0.1)
+    for stamp in stamps:
+        window.add_frame(
+            stamp, Detections(np.zeros((2, 22, 5)), np.full((2, 1), stamp), np.zeros(0))
+        )
+    return window
+
+
+@pytest.mark.parametrize("fps", [15, 25, 90])
+def test_the_window_spans_the_same_time_at_any_rate(fps):
+    chosen = filled_window(np.arange(2 * fps + 1) / fps).lifter_input().features[0, :, 0, 0]
+    np.testing.assert_allclose(chosen, [1.52, 1.64, 1.76, 1.88, 2.0], atol=0.51 / fps)
+
+
+def test_the_floor_is_carried_forward_but_not_for_long():
+    window = filled_window([0.0, 0.04, 0.08, 0.12])
+    later = advance(np.array([0, 0, -0.1, 0, 0.3, 0]), 1)  # 10 cm lower, and nodding
+    window.add_scene(level_scene(0.0, twist_between(np.eye(4), later, 0.12)))
+    np.testing.assert_allclose(
+        window.lifter_input().floor[0], (-np.sin(0.3), 0, np.cos(0.3), 1.5), atol=1e-6
+    )
+    assert window.lifter_input().depth_valid.tolist() == [[True, True, True, True, False]]
+
+    stale = filled_window([0.0, 0.4])
+    stale.add_scene(level_scene(0.0))
+    assert not stale.lifter_input().floor.any()
+    assert not stale.lifter_input().depth_valid.any()

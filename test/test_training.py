@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+from ego_pose_ros import PoseTracker
+from ego_pose_ros.geometry.virtual import to_view, view_lookup
+from ego_pose_ros.networks.detector import VIEW_SIZE, DeployedDetector, Detector
+from ego_pose_ros.networks.lifter import Lifter
+from ego_pose_ros.pose.model import SHIPPED_MODEL, Model
+from ego_pose_ros.pose.window import Window
+from ego_pose_ros.training.augmentation import Remount
+from ego_pose_ros.training.loop import Schedule, fit
+from ego_pose_ros.training.recipe import WEIGHTS_FILE
+
+
+@pytest.fixture(scope="module")
+def networks():
+    pair = torch.nn.ModuleDict({"detector": Detector(imagenet=False), "lifter": Lifter()})
+    pair.load_state_dict(safetensors.torch.load_file(SHIPPED_MODEL / WEIGHTS_FILE))
+    return pair.eval().requires_grad_(False)
+
+
+@pytest.fixture(scope="module")
+def views(rig, frames):
+    return PoseTracker(rig).virtual_views(frames[0].left, frames[0].right)
+
+
+@pytest.fixture
+def window(views):
+    window = Window(0.11)
+    window.add_frame(0, Model(SHIPPED_MODEL, 1).detect(views))
+    return window.lifter_input()
+
+
+def lift(networks, window):
+    return networks["lifter"](*map(torch.from_numpy, window))[0][0].numpy()
+
+
+def test_the_shipped_onnx_files_are_the_shipped_weights(networks, views, window):
+    model = Model(SHIPPED_MODEL, 1)
+    joints = DeployedDetector(networks["detector"])(torch.from_numpy(views))[0].numpy()
+    assert np.median(np.abs(joints - model.detect(views).joints)[..., :3]) < 0.02
+    np.testing.assert_allclose(lift(networks, window), model.lift(window)[0], atol=2e-3)
+
+
+def test_the_padding_mask_hides_depth_and_only_then(networks, window):
+    changed = window._replace(scene_range=window.scene_range + 1)
+    np.testing.assert_array_equal(lift(networks, changed), lift(networks, window))
+    window.depth_valid[0, 2] = True
+    assert np.abs(lift(networks, changed) - lift(networks, window)).max() > 1e-5
+
+
+@pytest.mark.parametrize("remount", [Remount(3, -6, 6), Remount(0, 4, -3, mirror=True)])
+def test_remounting_moves_pixels_and_labels_alike(remount):
+    direction, image = np.array([0.3, 0.5, -0.8]), np.zeros((256, 256), np.float32)
+    image[view_lookup(direction, 256)] = 1
+    found = np.unravel_index(remount.redraw(image).argmax(), (VIEW_SIZE, VIEW_SIZE))[::-1]
+    np.testing.assert_allclose(
+        found, (to_view(remount.matrix @ direction) + 1) * VIEW_SIZE / 2 - 0.5, atol=1
+    )
+
+
+def test_a_stage_stops_at_its_deadline_then_resumes_and_learns(tmp_path):
+    class Doubling(torch.utils.data.Dataset):
+        def __len__(self):
+            return 8
+
+        def __getitem__(self, index):
+            return {"x": np.random.default_rng(index).standard_normal(16, np.float32)}
+
+    steps = []
+
+    def loss(network, batch):
+        steps.extend([1] * network.training)
+        return {"loss": (network(batch["x"]) - 2 * batch["x"]).square().mean()}
+
+    schedule, data = Schedule(300, 32, 0.05, 0), (Doubling(), Doubling())
+    assert not fit(torch.nn.Linear(16, 16), loss, schedule, data, tmp_path, deadline=0, workers=0)
+    network = torch.nn.Linear(16, 16)
+    assert fit(network, loss, schedule, data, tmp_path, deadline=None, workers=0)
+    assert len(steps) == 300
+    np.testing.assert_allclose(network.weight.detach(), 2 * np.eye(16), atol=0.05)
+
+
+def test_training_gives_a_model_that_the_tracker_runs(shared, cli, refusal, tmp_path, rig, frames):
+    clips, run = tmp_path / "clips", tmp_path / "run"
+    for kind in ([], ["--no-images"]):
+        cli("simulate", shared / "assets", "--clips", 2, "--out", clips, *kind)
+    command = [
+        "train",
+        clips,
+        "--validation",
+        clips,
+        "--out",
+        run,
+        "--workers",
+        0,
+        "--detector-steps",
+        2,
+        "--lifter-steps",
+        2,
+    ]
+    cli(*command)
+    tracker = PoseTracker(rig, run / "model")
+    assert np.isfinite(tracker.step(frames[0].left, frames[0].right, 0).view.joints).all()
+    assert "already holds a finished model" in refusal(*command)
