@@ -7,12 +7,12 @@
     frame_prefix: ego_pose/
     # A Kalibr camchain with cam0 on the wearer's left. When empty, a played recording's is used.
     calibration: ""
-
-/ego_pose/pose:
-  ros__parameters:
     # Raw images, or compressed ones under the same name with /compressed added.
     left_topic: left/image_raw
     right_topic: right/image_raw
+
+/ego_pose/pose:
+  ros__parameters:
     # A folder written by `ego-pose train`. When empty, the shipped model is used.
     model: ""
     # For the detector. A second one lowers latency when a core is free.
@@ -20,7 +20,5 @@
 
 /ego_pose/mapping:
   ros__parameters:
-    left_topic: left/image_raw
-    right_topic: right/image_raw
     # Where the body masks come from.
     segmenter: detector

@@ -9,6 +9,11 @@ from ego_pose_ros.nodes.launching import launch_description
 
 def generate_launch_description() -> LaunchDescription:
     """The graph, fed by the camera node."""
-    description = "The recording to play"
-    bag = DeclareLaunchArgument("bag", default_value=str(DEMO_RECORDING), description=description)
-    return launch_description(bag, {"loop": True})
+    return launch_description(
+        input=DeclareLaunchArgument(
+            "input", default_value=str(DEMO_RECORDING), description="The recording to play"
+        ),
+        loop=DeclareLaunchArgument(
+            "loop", default_value="true", description="Play it again and again"
+        ),
+    )

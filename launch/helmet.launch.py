@@ -10,4 +10,4 @@ def generate_launch_description() -> LaunchDescription:
     """The graph, with a camera node only when a device is given."""
     description = "A side-by-side V4L2 camera, such as /dev/video0, in place of drivers' topics"
     device = DeclareLaunchArgument("device", default_value="", description=description)
-    return launch_description(device, {})
+    return launch_description(input=device)

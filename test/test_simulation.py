@@ -1,3 +1,5 @@
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from ego_pose_ros.simulation.appearance import Slot, is_wearer, random_appearanc
 from ego_pose_ros.simulation.assets import Assets
 from ego_pose_ros.simulation.clips import read_clips, read_view
 from ego_pose_ros.simulation.mesh import BOX, merge, solid
+from ego_pose_ros.simulation.motion import random_motion
 from ego_pose_ros.simulation.renderer import Renderer, Tracer
 from ego_pose_ros.simulation.room import random_room
 from ego_pose_ros.simulation.take import Take
@@ -75,8 +78,9 @@ def test_splits_share_no_performer_or_body(shared):
 
 
 def test_a_walker_keeps_their_bones_and_their_feet_on_the_floor(shared, rig):
+    walking = partial(random_motion, category="walk")
     motion = Take(
-        Assets(shared / "assets", "val"), rig, 50, np.random.default_rng(1), "walk"
+        Assets(shared / "assets", "val"), rig, 50, np.random.default_rng(1), walking
     ).motion
     limbs = BONES[
         np.isin(

@@ -49,7 +49,7 @@ def run(options: argparse.Namespace) -> None:
         right_topic=right_topic,
         model=str(options.model or ""),
         record=True,
-        output=str(folder / "bag"),
+        bag=str(folder / "bag"),
     )
     folder.mkdir(parents=True, exist_ok=True)
     os.environ.setdefault("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ego_pose_ros.geometry.skeleton import JOINT_COUNT
+from ego_pose_ros.geometry.skeleton import JOINT_COUNT, MIRRORED
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 VIEW_SIZE = 192
@@ -102,17 +102,23 @@ class Detector(nn.Module):
 
 
 class DeployedDetector(nn.Module):
-    """The detector with the three outputs that `pose.model` reads."""
+    """The detector on a stereo pair, with the three outputs that `pose.model` reads.
+
+    It sees the right view in a mirror, as a left view, so that it has only one kind to learn.
+    """
 
     def __init__(self, detector: Detector) -> None:
         super().__init__()
         self.detector = detector
 
     def forward(self, views: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Joints (B, 22, 5) as x, y, log range, log spread, chance seen; features; mask logits."""
-        found = self.detector(views)
+        """Joints (2, 22, 5) as x, y, log range, log spread, chance seen; features; mask logits."""
+        found = self.detector(torch.stack([views[0], views[1].flip(1)]))
         scalars = torch.stack([found.log_range, found.log_spread, found.seen.sigmoid()], -1)
-        return torch.cat([found.coordinates, scalars], -1), found.features, found.mask
+        left, right = torch.cat([found.coordinates, scalars], -1)
+        right = right[MIRRORED.tolist()] * right.new_tensor([-1, 1, 1, 1, 1])
+        masks = torch.stack([found.mask[0], found.mask[1].flip(1)])
+        return torch.stack([left, right]), found.features, masks
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 1, groups: int = 1) -> nn.Module:

@@ -119,7 +119,7 @@ class HelmetNode(Node):
         """Report bad input in the block as a fault of `part`, until the block next succeeds."""
         try:
             yield
-        except InputError as error:
+        except (InputError, OSError) as error:
             self.set_fault(part, str(error))
         else:
             self.set_fault(part, "")

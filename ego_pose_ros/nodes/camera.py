@@ -49,7 +49,7 @@ class CameraNode(HelmetNode):
         if not settings.input:
             raise InputError("There is nothing to play. Set the parameter 'input' to a recording.")
         calibration = Path(settings.calibration) if settings.calibration else None
-        topics = (settings.left_topic, settings.right_topic)
+        topics = (settings.input_left_topic, settings.input_right_topic)
         recording = open_recording(
             Path(settings.input), calibration, topics if any(topics) else None
         )

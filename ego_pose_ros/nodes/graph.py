@@ -42,7 +42,7 @@ class Options:
     segmenter: str = _option("", "Where mapping's body masks come from: detector")
     rviz: bool = _option(False, "Open RViz2")
     record: bool = _option(False, "Record images, calibration and results")
-    output: str = _option("", "The bag folder to record to; named by the time by default")
+    bag: str = _option("", "The new bag folder for record:=true; named by the time by default")
     use_sim_time: bool = _option(
         False, "Follow /clock; a played recording then keeps its stamps and drives it"
     )
@@ -70,11 +70,11 @@ def describe(options: Options) -> list[NodeSpec]:
     if options.record:
         nodes["recorder"] = {
             **inputs,
-            "bag": options.output or time.strftime("ego_pose_%Y-%m-%d_%H-%M-%S"),
+            "bag": options.bag or time.strftime("ego_pose_%Y-%m-%d_%H-%M-%S"),
         }
     if options.input:
         playing = {"input": options.input, "loop": options.loop, "subscribers": len(nodes)}
-        nodes["camera"] = {**topics, **rig, **playing}
+        nodes["camera"] = {f"input_{name}": topic for name, topic in topics.items()} | rig | playing
     clock = {"use_sim_time": True} if options.use_sim_time else {}
     return [
         NodeSpec(name, {key: value for key, value in (parameters | clock).items() if value != ""})

@@ -1,9 +1,9 @@
 """The graph as a ROS launch description."""
 
-from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import Field, fields
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
@@ -19,35 +19,33 @@ from ego_pose_ros.nodes.graph import CONFIG, PACKAGE, Options, describe, environ
 _TRUE, _FALSE = ("true", "True", "1"), ("false", "False", "0")
 
 
-def launch_description(
-    source: DeclareLaunchArgument, defaults: Mapping[str, object]
-) -> LaunchDescription:
-    """Declare an argument for each option, and start the graph. `source` stands for `input`."""
-    arguments = [source]
-    for option in fields(Options):
-        if option.name != "input":
-            default = defaults.get(option.name, option.default)
-            flag = isinstance(default, bool)
-            arguments.append(
-                DeclareLaunchArgument(
-                    option.name,
-                    default_value=str(default).lower() if flag else str(default),
-                    description=option.metadata["description"],
-                    choices=[*_TRUE, *_FALSE] if flag else None,
-                )
-            )
-    return LaunchDescription([*arguments, OpaqueFunction(function=partial(_start, source.name))])
+def launch_description(**own: DeclareLaunchArgument) -> LaunchDescription:
+    """Declare an argument for each option, and start the graph.
 
-
-def _start(source: str, context: LaunchContext) -> list[Node]:
-    given = {**context.launch_configurations, "input": context.launch_configurations[source]}
-    values = {
-        option.name: given[option.name] in _TRUE
-        if isinstance(option.default, bool)
-        else given[option.name]
-        for option in fields(Options)
+    A launch file passes its `own` declarations, by option, for those that it names or sets otherwise.
+    """
+    arguments = {
+        option.name: own.get(option.name) or _declare(option) for option in fields(Options)
     }
-    options = Options(**values)  # type: ignore[arg-type]
+    start = OpaqueFunction(function=partial(_start, arguments))
+    return LaunchDescription([*arguments.values(), start])
+
+
+def _declare(option: Field[Any]) -> DeclareLaunchArgument:
+    return DeclareLaunchArgument(
+        option.name,
+        default_value=str(option.default).lower(),
+        description=option.metadata["description"],
+        choices=[*_TRUE, *_FALSE] if option.type is bool else None,
+    )
+
+
+def _start(arguments: dict[str, DeclareLaunchArgument], context: LaunchContext) -> list[Node]:
+    values = {}
+    for option in fields(Options):
+        text = context.launch_configurations[arguments[option.name].name]
+        values[option.name] = text in _TRUE if option.type is bool else text
+    options = Options(**values)
     if options.params_file and not Path(options.params_file).is_file():
         raise InputError(
             f"The parameter file {options.params_file} does not exist. Check the path."

@@ -15,7 +15,7 @@ class CameraTopics:
 
 
 @dataclass(frozen=True)
-class RigSettings(CameraTopics):
+class RigSettings:
     """What the nodes that know the rig have in common."""
 
     calibration: str = ""  # a Kalibr camchain
@@ -23,27 +23,32 @@ class RigSettings(CameraTopics):
 
 
 @dataclass(frozen=True)
-class PoseSettings(RigSettings):
+class StereoSettings(RigSettings, CameraTopics):
     """Without a calibration file, the node takes the rig from the `calibration` topic."""
+
+
+@dataclass(frozen=True)
+class PoseSettings(StereoSettings):
+    """The pose node's."""
 
     model: str = ""  # a model folder; the shipped one when empty
     threads: int = 1
 
 
 @dataclass(frozen=True)
-class MappingSettings(RigSettings):
-    """Without a calibration file, the node takes the rig from the `calibration` topic."""
+class MappingSettings(StereoSettings):
+    """The mapping node's."""
 
     segmenter: str = "detector"
 
 
 @dataclass(frozen=True)
 class CameraSettings(RigSettings):
-    """Here the topics name the images inside a bag; empty ones are found by their names."""
+    """The camera node's. Without a calibration file, it takes the recording's own."""
 
-    left_topic: str = ""
-    right_topic: str = ""
     input: str = ""  # a bag, a folder of two videos, or a side-by-side video or V4L2 device
+    input_left_topic: str = ""  # in a bag; found by their names when empty
+    input_right_topic: str = ""
     loop: bool = False
     subscribers: int = 0  # to wait for, before the first frame
 

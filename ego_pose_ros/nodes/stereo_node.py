@@ -10,7 +10,7 @@ from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.messages.fields import Frames, Message, stamp_ns
 from ego_pose_ros.nodes.base import HelmetNode
 from ego_pose_ros.nodes.cameras import IDLE_SECONDS, CameraFeeds
-from ego_pose_ros.nodes.settings import RigSettings
+from ego_pose_ros.nodes.settings import StereoSettings
 from ego_pose_ros.recordings.pairing import StereoPairer
 
 _CALIBRATION_SECONDS = 5.0
@@ -20,7 +20,7 @@ _MAX_UNPAIRED = 20
 class StereoNode(HelmetNode):
     """Subclasses call `connect`. They get `configure` with the rig, then `process` for `pairs`."""
 
-    def connect(self, settings: RigSettings, backlog: int) -> None:
+    def connect(self, settings: StereoSettings, backlog: int) -> None:
         """Start looking for the rig. `pairs` keeps the newest `backlog` pairs of image messages."""
         self.frames = Frames(settings.frame_prefix)
         self.pairs: deque[tuple[Message, Message]] = deque(maxlen=backlog)

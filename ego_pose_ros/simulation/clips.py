@@ -12,6 +12,7 @@ from ego_pose_ros.files import check_version, read_arrays, write_arrays
 from ego_pose_ros.geometry.virtual import VIEW_ANGLE, depth_rays, virtual_lens, virtual_rig
 from ego_pose_ros.records import DEPTH_LAG_FRAMES, LIFTER_DEPTH_SIZE, WINDOW_STEP_SECONDS
 from ego_pose_ros.simulation.assets import MOTION_FPS
+from ego_pose_ros.simulation.motion import random_motion, unusual_motion
 from ego_pose_ros.simulation.take import Take
 from ego_pose_ros.simulation.workers import Source
 
@@ -35,22 +36,22 @@ class Clip:
     unobstructed: np.ndarray  # (N, 2, 22); N is 0 in a clip without images
 
 
-def write_clip(source: Source, folder: Path, images: bool, number: int) -> None:
+def write_clip(source: Source, folder: Path, images: bool, unusual: bool, number: int) -> None:
     """Simulate one clip on a random rig, unless an earlier run left it in `folder`.
 
     Without images a clip is far cheaper, and of use only to the lifter.
     """
-    path = (
-        folder / f"clip_{source.split}_{source.seed}_{number:06d}{'' if images else '_motion'}.npz"
-    )
+    kind = "_unusual" * unusual + "_motion" * (not images)
+    path = folder / f"clip_{source.split}_{source.seed}_{number:06d}{kind}.npz"
     if path.exists():
         return
-    rng = source.rng(number, images)
+    rng = source.rng(number, images + 2 * unusual)
     lead = DEPTH_LAG_FRAMES + 1
     frames = lead + _STRIDE * np.arange(CLIP_FRAMES)
     rig = virtual_rig(rng.uniform(0.06, 0.16), CLIP_SIZE)
     worn = not images or rng.random() > _UNWORN_SHARE
-    take = Take(source.assets, rig, int(frames[-1]) + 1, rng, worn=worn)
+    choose = unusual_motion if unusual else random_motion
+    take = Take(source.assets, rig, int(frames[-1]) + 1, rng, choose, worn)
 
     pictures, unobstructed = {}, []
     for index, frame in enumerate(frames.tolist() if images else ()):

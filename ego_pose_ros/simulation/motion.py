@@ -45,6 +45,15 @@ _FEET = [JOINT[f"{side}_{part}"] for side in ("left", "right") for part in ("ank
 _FORWARD, _LEFT = np.eye(3)[:2]
 _ATTEMPTS = 200
 
+# A wearer's own bearing: for some captured joints, the spread of a constant turn, in degrees about
+# x, y and z. The head's matters most, since it aims the cameras.
+Bearing = dict[str, tuple[int, int, int]]
+_BEARING: Bearing = {"neck": (2, 5, 3), "head": (2, 6, 3), "spine": (1, 3, 1), "chest": (1, 3, 1)}
+_BEARING |= dict.fromkeys(("collar_l", "collar_r", "upperarm_l", "upperarm_r"), (4, 2, 4))
+_UNUSUAL_BEARING = _BEARING | {"neck": (4, 5, 12), "head": (5, 6, 12), "chest": (3, 3, 7)}
+_UNUSUAL_BEARING |= dict.fromkeys(("upperarm_l", "upperarm_r"), (8, 8, 12))
+_UNUSUAL_BEARING |= dict.fromkeys(("thigh_l", "thigh_r"), (4, 4, 5))
+
 
 @dataclass(frozen=True)
 class Motion:
@@ -60,8 +69,21 @@ class Motion:
         return apply(invert(self.map_from_helmet), self.joints)
 
 
+def unusual_motion(assets: Assets, body: Body, frames: int, rng: np.random.Generator) -> Motion:
+    """The oddest of a few motions with exaggerated bearing: most captures are plain walking."""
+    motions = [random_motion(assets, body, frames, rng, None, _UNUSUAL_BEARING) for _ in range(4)]
+    poses = np.array([motion.positions for motion in motions])
+    distances = np.linalg.norm(poses - np.median(poses, axis=(0, 1)), axis=-1)
+    return motions[np.minimum(distances, 0.4).mean(axis=(1, 2)).argmax()]
+
+
 def random_motion(
-    assets: Assets, body: Body, frames: int, rng: np.random.Generator, category: str | None = None
+    assets: Assets,
+    body: Body,
+    frames: int,
+    rng: np.random.Generator,
+    category: str | None = None,
+    bearing: Bearing = _BEARING,
 ) -> Motion:
     """A clean excerpt of `frames` frames. Rare categories are drawn more often than their share."""
     clips = [
@@ -75,7 +97,7 @@ def random_motion(
         performance = assets.performance(clips[rng.choice(len(clips), p=chances / chances.sum())])
         start = int(rng.integers(len(performance.root) - frames + 1))
         if performance.usable[start : start + frames].all():
-            motion = _retarget(performance, body, start, frames, rng)
+            motion = _retarget(performance, body, start, frames, bearing, rng)
             # On other proportions a hand can pass through the cameras.
             if np.linalg.norm(motion.positions[:, _HANDS], axis=-1).min() > 0.09:
                 return motion
@@ -86,12 +108,17 @@ def random_motion(
 
 
 def _retarget(
-    performance: Performance, body: Body, start: int, frames: int, rng: np.random.Generator
+    performance: Performance,
+    body: Body,
+    start: int,
+    frames: int,
+    bearing: Bearing,
+    rng: np.random.Generator,
 ) -> Motion:
     # Frames from around the excerpt tell where the floor is when the excerpt is a jump.
     around = np.clip(start + np.linspace(-40, frames + 40, 16), 0, len(performance.root) - 1)
     chosen = np.concatenate([np.arange(start, start + frames), around.astype(int)])
-    turns = _bone_rotations(performance, chosen, body, rng)
+    turns = _bone_rotations(performance, chosen, body, bearing, rng)
 
     heads = np.empty((len(chosen), len(body.bones), 3))
     captured_leg = sum(_bone_length(performance, name) for name in ("calf_l", "foot_l"))
@@ -119,14 +146,15 @@ def _retarget(
 
 
 def _bone_rotations(
-    performance: Performance, frames: np.ndarray, body: Body, rng: np.random.Generator
+    performance: Performance,
+    frames: np.ndarray,
+    body: Body,
+    bearing: Bearing,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Each bone's rotation from its rest pose, (T, B, 3, 3), with a personal bearing added."""
     local = performance.quaternions[frames]
     turns = Rotation.from_quat(local.reshape(-1, 4)).as_matrix().reshape(*local.shape[:2], 3, 3)
-    # Degrees about x, y and z. The head's pitch matters most: it aims the cameras.
-    bearing = {"neck": (2, 5, 3), "head": (2, 6, 3), "spine": (1, 3, 1), "chest": (1, 3, 1)}
-    bearing |= dict.fromkeys(("collar_l", "collar_r", "upperarm_l", "upperarm_r"), (4, 2, 4))
     for joint, name in enumerate(performance.joint_names):
         if name in bearing:
             lean = Rotation.from_rotvec(rng.normal(0, bearing[name]), degrees=True)

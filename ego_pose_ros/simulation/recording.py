@@ -19,6 +19,7 @@ from ego_pose_ros.geometry.virtual import HELMET_FROM_VIEW, camera_centres
 from ego_pose_ros.recordings.video import write_video
 from ego_pose_ros.simulation.appearance import is_wearer
 from ego_pose_ros.simulation.assets import MOTION_FPS
+from ego_pose_ros.simulation.motion import random_motion
 from ego_pose_ros.simulation.take import Take
 from ego_pose_ros.simulation.workers import Source, in_parallel
 
@@ -108,7 +109,8 @@ class _Studio:
         self.rig = (
             parse_rig(script.camchain, "of the recording") if script.camchain else random_rig(rng)
         )
-        self.take = Take(script.source.assets, self.rig, script.frames, rng, script.category)
+        choose = partial(random_motion, category=script.category)
+        self.take = Take(script.source.assets, self.rig, script.frames, rng, choose)
         self.look = self.take.new_appearance()
 
     @cached_property

@@ -1,5 +1,6 @@
 """A take: one wearer performing one motion in one room, and everything that is true of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +11,9 @@ from ego_pose_ros.geometry.skeleton import JOINT_NAMES
 from ego_pose_ros.geometry.transforms import unit
 from ego_pose_ros.simulation.appearance import Appearance, random_appearance
 from ego_pose_ros.simulation.assets import Assets
-from ego_pose_ros.simulation.body import Figure, dress, random_body
+from ego_pose_ros.simulation.body import Body, Figure, dress, random_body
 from ego_pose_ros.simulation.mesh import merge
-from ego_pose_ros.simulation.motion import random_motion
+from ego_pose_ros.simulation.motion import Motion, random_motion
 from ego_pose_ros.simulation.renderer import Renderer, Tracer
 from ego_pose_ros.simulation.room import random_room
 
@@ -39,12 +40,12 @@ class Take:
         rig: Rig,
         frames: int,
         rng: np.random.Generator,
-        category: str | None = None,
+        choose: Callable[[Assets, Body, int, np.random.Generator], Motion] = random_motion,
         worn: bool = True,
     ) -> None:
         self._assets, self._rig, self._rng, self._worn = assets, rig, rng, worn
         self._body = random_body(assets, rng)
-        self.motion = random_motion(assets, self._body, frames, rng, category)
+        self.motion = choose(assets, self._body, frames, rng)
         self._room = Tracer(random_room(self.motion.joints, rng))
         self._outfit_rng = np.random.default_rng(rng.integers(2**63))
 

@@ -59,7 +59,7 @@ def train(run: Run) -> Path | None:
     resuming = (run.folder / "detector/last.ckpt").exists()
     detector = Detector(imagenet=not resuming).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     schedule = Schedule(run.detector_steps, batch_size=32, rate=3e-3, weight_decay=0.05)
-    log.info("Training the detector on %d views", len(views[0]))
+    log.info("Training the detector on %d views", views[0].distinct)
     if not fit(
         detector, detector_loss, schedule, views, run.folder / "detector", deadline, run.workers
     ):
@@ -70,7 +70,7 @@ def train(run: Run) -> Path | None:
     exported = folder / model.DETECTOR_FILE
     if not exported.exists():
         chosen = np.random.default_rng(run.seed).integers(2**31, size=(_CALIBRATION_PAIRS, 2))
-        pairs = [np.stack([views[0][index]["view"] for index in pair]) for pair in chosen]
+        pairs = [np.stack([views[0][a]["view"], views[0][b]["view"][:, ::-1]]) for a, b in chosen]
         export_detector(detector, pairs, exported)
     detected = Sequences.join(
         [_detections(clips, exported, f"train_{n}", n) for n in range(_DETECTION_PASSES)]
@@ -100,7 +100,7 @@ def train(run: Run) -> Path | None:
             "format_version": model.FORMAT_VERSION,
             "detector_steps": run.detector_steps,
             "lifter_steps": run.lifter_steps,
-            "training_views": len(views[0]),
+            "training_views": views[0].distinct,
         }
         (draft / model.MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
     return run.folder / "model"

@@ -1,5 +1,6 @@
 """The detector's examples: single views of rendered clips."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -11,6 +12,8 @@ from ego_pose_ros.networks.detector import VIEW_SIZE
 from ego_pose_ros.simulation.appearance import is_wearer
 from ego_pose_ros.simulation.clips import Clip, read_view
 from ego_pose_ros.training.augmentation import Remount, degrade, random_aperture, recolour
+
+_OTHER_WAY_SHARE = 0.08
 
 
 class Views(Dataset[dict[str, np.ndarray]]):
@@ -24,6 +27,12 @@ class Views(Dataset[dict[str, np.ndarray]]):
             for frame in range(len(clip.unobstructed))
             for side in range(2)
         ]
+        self.distinct = len(self._views)
+        if augment and self._views:
+            # Most frames are close to standing, and soon learnt. The oddest third come twice.
+            poses = np.array([clips[path].positions[frame] for path, frame, _ in self._views])
+            oddness = np.linalg.norm(poses - np.median(poses, axis=0), axis=-1).mean(axis=1)
+            self._views += [self._views[i] for i in np.argsort(-oddness)[: len(poses) // 3]]
 
     def __len__(self) -> int:
         return len(self._views)
@@ -33,6 +42,9 @@ class Views(Dataset[dict[str, np.ndarray]]):
         path, frame, side = self._views[index % len(self)]
         clip = self._clips[path]
         remount = Remount.random(rng) if self._augment else Remount()
+        # Right views are mirrored, as in use. A few are not, for cameras nearer the middle.
+        other_way = self._augment and rng.random() < _OTHER_WAY_SHARE
+        remount = replace(remount, mirror=(side == 1) != other_way)
         image, slots = read_view(path, frame, side)
         image, slots = remount.redraw(image), remount.redraw(slots, VIEW_SIZE, cv2.INTER_NEAREST)
         if self._augment:
