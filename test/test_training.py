@@ -85,8 +85,7 @@ def test_a_stage_stops_at_its_deadline_then_resumes_and_learns(tmp_path):
 
 def test_training_gives_a_model_that_the_tracker_runs(shared, cli, refusal, tmp_path, rig, frames):
     clips, run = tmp_path / "clips", tmp_path / "run"
-    for kind in ([], ["--no-images"]):
-        cli("simulate", shared / "assets", "--clips", 2, "--out", clips, *kind)
+    cli("simulate", shared / "assets", "--clips", 2, "--unusual", "--out", clips)
     command = [
         "train",
         clips,

@@ -21,7 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     kind.add_argument(
         "--seconds", type=positive, metavar="S", help="write one recording of S seconds"
     )
-    add("--no-images", action="store_true", help="clips: motion only, for the lifter")
     add("--unusual", action="store_true", help="clips: favour rare poses and turned heads")
     add(
         "--calibration",
@@ -46,12 +45,12 @@ def run(options: argparse.Namespace) -> None:
     if options.clips:
         if options.calibration or options.category:
             raise InputError("Clips cover every rig and motion. Drop --calibration and --category.")
-        work = partial(write_clip, source, options.out, not options.no_images, options.unusual)
+        work = partial(write_clip, source, options.out, options.unusual)
         done = in_parallel(work, range(options.clips), options.workers)
         list(tqdm(done, total=options.clips, unit="clip", disable=None))
     else:
-        if options.no_images or options.unusual:
-            raise InputError("--no-images and --unusual are for clips. Drop them, or give --clips.")
+        if options.unusual:
+            raise InputError("--unusual is for clips. Drop it, or give --clips.")
         camchain = format_rig(load_rig(options.calibration)) if options.calibration else None
         script = Script(
             source, max(1, round(options.seconds * MOTION_FPS)), options.category, camchain

@@ -14,7 +14,9 @@ from ego_pose_ros.records import LIFTER_DEPTH_SIZE, WINDOW_FRAMES
 
 _WIDTH = 64
 _POSE_WIDTH = 256
-_LAYERS = 3
+_LAYERS = 2
+# Whatever sees a whole pose or room could recognise the training clip by it.
+_DROPOUT = 0.3
 _CUES = 12
 _FLOOR_CUES = 2
 _RIG_CUES = 5
@@ -26,16 +28,16 @@ class Lifter(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.standardise = nn.BatchNorm1d(JOINT_COUNT * _CUES, affine=False)
-        self.encode_frame = _mlp(JOINT_COUNT * _CUES, _POSE_WIDTH, _WIDTH)
-        self.encode_depth = _mlp(2 * LIFTER_DEPTH_SIZE**2, _WIDTH, _WIDTH)
+        self.encode_frame = _mlp(JOINT_COUNT * _CUES, _POSE_WIDTH // 2, _WIDTH, _DROPOUT)
+        self.encode_depth = _mlp(2 * LIFTER_DEPTH_SIZE**2, _WIDTH // 4, _WIDTH, _DROPOUT)
         self.memory_place = nn.Parameter(0.3 * torch.randn(3 * WINDOW_FRAMES, _WIDTH))
 
         self.queries = nn.Parameter(0.3 * torch.randn(JOINT_COUNT, _WIDTH))
-        self.fuse_views = nn.Sequential(nn.Dropout(0.2), nn.Linear(2 * FEATURES, 16))
-        self.adapt_queries = nn.Linear(16 * WINDOW_FRAMES, _WIDTH)
+        self.fuse_views = nn.Sequential(nn.Dropout(_DROPOUT), nn.Linear(2 * FEATURES, 4))
+        self.adapt_queries = nn.Linear(4 * WINDOW_FRAMES, _WIDTH)
         self.encode_joint = _mlp(WINDOW_FRAMES * _CUES + _FLOOR_CUES, 2 * _WIDTH, _WIDTH)
         whole = JOINT_COUNT * (_CUES + _FLOOR_CUES) + _RIG_CUES + WINDOW_FRAMES * _WIDTH
-        self.encode_pose = _mlp(whole, _POSE_WIDTH, JOINT_COUNT * _WIDTH // 2)
+        self.encode_pose = _mlp(whole, _POSE_WIDTH, JOINT_COUNT * _WIDTH // 2, _DROPOUT)
         self.widen = nn.Linear(_WIDTH // 2, _WIDTH)
 
         self.layers = nn.ModuleList(
@@ -116,5 +118,6 @@ def _above_floor(points: Tensor, floor: Tensor) -> Tensor:
     return torch.cat([2 * height, 2 * torch.tanh(5 * height)], -1)
 
 
-def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))
+def _mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> nn.Module:
+    first, second = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs)
+    return nn.Sequential(nn.Dropout(dropout), first, nn.GELU(), nn.Dropout(dropout), second)

@@ -22,7 +22,7 @@ _TRUE, _FALSE = ("true", "True", "1"), ("false", "False", "0")
 def launch_description(**own: DeclareLaunchArgument) -> LaunchDescription:
     """Declare an argument for each option, and start the graph.
 
-    A launch file passes its `own` declarations, by option, for those that it names or sets otherwise.
+    A launch file passes its `own` declarations, by option, where it names or sets one otherwise.
     """
     arguments = {
         option.name: own.get(option.name) or _declare(option) for option in fields(Options)

@@ -1,5 +1,6 @@
 """The mapping node: stereo pairs and body masks in; depth, the helmet's pose and the mesh out."""
 
+import os
 from collections import deque
 
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -17,6 +18,8 @@ from ego_pose_ros.nodes.stereo_node import StereoNode
 
 # Tracking needs consecutive frames, so it catches up after a slow keyframe instead of skipping.
 _BACKLOG = 5
+# When cores are short, the skeleton comes first.
+_NICENESS = 4
 _MESH_SECONDS = 1.0
 _GRACE_FRAMES = 25
 
@@ -26,6 +29,7 @@ class MappingNode(StereoNode):
 
     def __init__(self) -> None:
         super().__init__("mapping")
+        os.nice(_NICENESS)
         self._settings = self.read_settings(MappingSettings)
         self._views: deque[Message] = deque(maxlen=4 * _BACKLOG)
         self._mesh_stamp = -float("inf")

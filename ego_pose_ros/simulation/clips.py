@@ -33,28 +33,24 @@ class Clip:
     # (N, 3, 4, 4): at the frame, at the newest frame that mapping has finished, and one before that
     map_from_helmet: np.ndarray
     scene_range: np.ndarray  # (N, 2, h, w) along `depth_rays`
-    unobstructed: np.ndarray  # (N, 2, 22); N is 0 in a clip without images
+    unobstructed: np.ndarray  # (N, 2, 22) nothing hides the joint from the camera
 
 
-def write_clip(source: Source, folder: Path, images: bool, unusual: bool, number: int) -> None:
-    """Simulate one clip on a random rig, unless an earlier run left it in `folder`.
-
-    Without images a clip is far cheaper, and of use only to the lifter.
-    """
-    kind = "_unusual" * unusual + "_motion" * (not images)
-    path = folder / f"clip_{source.split}_{source.seed}_{number:06d}{kind}.npz"
+def write_clip(source: Source, folder: Path, unusual: bool, number: int) -> None:
+    """Simulate one clip on a random rig, unless an earlier run left it in `folder`."""
+    path = folder / f"clip_{source.split}_{source.seed}_{number:06d}{'_unusual' * unusual}.npz"
     if path.exists():
         return
-    rng = source.rng(number, images + 2 * unusual)
+    rng = source.rng(number, 1 + 2 * unusual)
     lead = DEPTH_LAG_FRAMES + 1
     frames = lead + _STRIDE * np.arange(CLIP_FRAMES)
     rig = virtual_rig(rng.uniform(0.06, 0.16), CLIP_SIZE)
-    worn = not images or rng.random() > _UNWORN_SHARE
+    worn = rng.random() > _UNWORN_SHARE
     choose = unusual_motion if unusual else random_motion
     take = Take(source.assets, rig, int(frames[-1]) + 1, rng, choose, worn)
 
     pictures, unobstructed = {}, []
-    for index, frame in enumerate(frames.tolist() if images else ()):
+    for index, frame in enumerate(frames.tolist()):
         # New materials on every frame cost nothing, and give the detector more to learn from.
         shot = take.shoot(frame, [_view_rays()] * 2, take.new_appearance(), rng)
         unobstructed.append(shot.unobstructed)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shutil
 import time
 from dataclasses import dataclass, fields
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 import torch
-from tqdm import tqdm
+from tqdm.contrib.concurrent import thread_map
 
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.files import read_arrays, staged, write_arrays
@@ -21,12 +22,12 @@ from ego_pose_ros.simulation.clips import Clip, read_clips
 from ego_pose_ros.training.export import export_detector, export_lifter
 from ego_pose_ros.training.loop import Schedule, fit
 from ego_pose_ros.training.losses import detector_loss, lifter_loss
-from ego_pose_ros.training.sequences import Sequences, detect, imitate
+from ego_pose_ros.training.sequences import Sequences, detect
 from ego_pose_ros.training.views import Views
 from ego_pose_ros.training.windows import Windows
 
 WEIGHTS_FILE = "weights.safetensors"
-_DETECTION_PASSES = 2
+_DETECTION_PASSES = 3
 _CALIBRATION_PAIRS = 64
 log = logging.getLogger(__name__)
 
@@ -53,8 +54,6 @@ def train(run: Run) -> Path | None:
     torch.manual_seed(run.seed)
     clips, held_out = read_clips(run.data), read_clips([run.validation])
     views = Views(clips, augment=True), Views(held_out, augment=False)
-    if not all(views):
-        raise InputError("Training and validation both need clips with images. Simulate some.")
 
     resuming = (run.folder / "detector/last.ckpt").exists()
     detector = Detector(imagenet=not resuming).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -75,8 +74,6 @@ def train(run: Run) -> Path | None:
     detected = Sequences.join(
         [_detections(clips, exported, f"train_{n}", n) for n in range(_DETECTION_PASSES)]
     )
-    if unrendered := [clip for clip in clips.values() if not len(clip.unobstructed)]:
-        detected = Sequences.join([detected, imitate(unrendered, detected, run.seed)])
     windows = Windows(detected, True), Windows(_detections(held_out, exported, "val", None), False)
 
     lifter = Lifter()
@@ -109,14 +106,22 @@ def train(run: Run) -> Path | None:
 def _detections(
     clips: dict[Path, Clip], detector: Path, name: str, number: int | None
 ) -> Sequences:
-    """One pass of the detector over the rendered clips, kept beside it for a resumed run."""
+    """One pass of the detector over the clips, kept beside it for a resumed run."""
     cache = detector.with_name(f"detections_{name}.npz")
     if not cache.exists():
-        session = model.DetectorSession(detector, min(4, torch.get_num_threads()))
-        rendered = [(p, clip) for p, clip in clips.items() if len(clip.unobstructed) and clip.worn]
-        parts = [
-            detect(path, clip, session, None if number is None else number * len(rendered) + index)
-            for index, (path, clip) in enumerate(tqdm(rendered, f"Detecting {name}", unit="clip"))
-        ]
+        session = model.DetectorSession(detector, threads=1)
+        worn = [(path, clip) for path, clip in clips.items() if clip.worn]
+
+        def run(index: int) -> Sequences:
+            seed = None if number is None else number * len(worn) + index
+            return detect(*worn[index], session, seed)
+
+        parts = thread_map(
+            run,
+            range(len(worn)),
+            max_workers=os.cpu_count(),
+            desc=f"Detecting {name}",
+            disable=None,
+        )
         write_arrays(cache, vars(Sequences.join(parts)))
     return Sequences(**read_arrays(cache, [field.name for field in fields(Sequences)]))

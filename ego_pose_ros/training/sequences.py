@@ -4,10 +4,8 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from ego_pose_ros.geometry.transforms import advance, plane_in_source, twist_between
-from ego_pose_ros.geometry.virtual import camera_centres, to_view
 from ego_pose_ros.pose.model import DetectorSession
 from ego_pose_ros.records import DEPTH_LAG_FRAMES, LIFTER_DEPTH_SIZE
 from ego_pose_ros.simulation.clips import CLIP_FRAMES, Clip, read_view
@@ -32,67 +30,33 @@ class Sequences:
 
 
 def detect(path: Path, clip: Clip, detector: DetectorSession, seed: int | None) -> Sequences:
-    """Run the detector over a rendered clip. A seed gives it another tilt, side and camera."""
+    """Run the detector over a clip. A seed gives it another tilt, side and camera."""
     rng = np.random.default_rng(seed)
-    remount = Remount() if seed is None else _tilted(rng)
+    # Only a turn about the line through both cameras leaves them a parallel pair.
+    remount = Remount() if seed is None else replace(Remount.random(rng), roll=0, yaw=0)
+    sides = [1, 0] if remount.mirror else [0, 1]
     aperture = random_aperture(rng)
     found = []
     for frame in range(CLIP_FRAMES):
-        views = [remount.redraw(read_view(path, frame, side)[0]) for side in _sides(remount)]
+        views = [remount.redraw(read_view(path, frame, side)[0]) for side in sides]
         if seed is not None:
             views = [degrade(view, aperture, rng) for view in views]
         found.append(detector(np.stack(views)))
-    return replace(
-        _labels(clip, remount),
+
+    _, mapped, before = clip.map_from_helmet.swapaxes(0, 1)
+    floor = plane_in_source(
+        mapped[:, 2], advance(twist_between(before, mapped, 1), DEPTH_LAG_FRAMES)
+    )
+    floor[:, :3] = floor[:, :3] @ remount.matrix.T
+    ranges = [
+        [remount.redraw(view, LIFTER_DEPTH_SIZE) for view in pair]
+        for pair in clip.scene_range[:, sides].astype(np.float32)
+    ]
+    return Sequences(
+        baseline=np.array([clip.baseline], np.float32),
+        positions=np.array([clip.positions[:, remount.joint_order] @ remount.matrix.T], np.float32),
+        floor=np.array([floor], np.float32),
+        scene_range=np.nan_to_num(np.array([ranges], np.float16)),
         joints=np.array([[pair.joints for pair in found]]),
         features=np.array([[pair.features for pair in found]], np.float16),
-    )
-
-
-def imitate(clips: list[Clip], detected: Sequences, seed: int) -> Sequences:
-    """Detections for clips without images: the errors made on a similar rendered clip."""
-    rng = np.random.default_rng(seed)
-    wanted = Sequences.join([_labels(clip, _tilted(rng)) for clip in clips])
-    poses = [s.positions[:, 2::4].reshape(len(s.baseline), -1) for s in (wanted, detected)]
-    batches = np.array_split(poses[0], len(clips) // 1000 + 1)
-    nearest = np.concatenate([cdist(batch, poses[1]).argmin(axis=1) for batch in batches])
-    joints = detected.joints[nearest]
-    joints[..., :3] += _exact_joints(wanted) - _exact_joints(detected)[nearest]
-    return replace(wanted, joints=joints, features=detected.features[nearest])
-
-
-def _exact_joints(sequences: Sequences) -> np.ndarray:
-    centres = sequences.baseline[:, None, None, None, None] * camera_centres(1.0)[:, None]
-    offsets = sequences.positions[:, :, None] - centres.astype(np.float32)
-    log_range = np.log(np.linalg.norm(offsets, axis=-1, keepdims=True))
-    return np.concatenate([to_view(offsets), log_range], -1, dtype=np.float32)
-
-
-def _tilted(rng: np.random.Generator) -> Remount:
-    # Only a turn about the line through both cameras leaves them a parallel pair.
-    return replace(Remount.random(rng), roll=0, yaw=0)
-
-
-def _sides(remount: Remount) -> list[int]:
-    return [1, 0] if remount.mirror else [0, 1]
-
-
-def _labels(clip: Clip, remount: Remount) -> Sequences:
-    _, mapped, before = clip.map_from_helmet.swapaxes(0, 1)
-    carried = advance(twist_between(before, mapped, 1), DEPTH_LAG_FRAMES)
-    floor = plane_in_source(mapped[:, 2], carried)
-    floor[:, :3] = floor[:, :3] @ remount.matrix.T
-    ranges = clip.scene_range[:, _sides(remount)].astype(np.float32)
-    ranges = np.array(
-        [[remount.redraw(view, LIFTER_DEPTH_SIZE) for view in pair] for pair in ranges]
-    )
-    return Sequences(
-        baseline=clip.baseline[None].astype(np.float32),
-        positions=(clip.positions[None, :, remount.joint_order] @ remount.matrix.T).astype(
-            np.float32
-        ),
-        floor=floor[None].astype(np.float32),
-        scene_range=np.nan_to_num(ranges[None]).astype(np.float16),
-        joints=np.empty(0),
-        features=np.empty(0),
     )

@@ -10,7 +10,7 @@ from torch.utils.data import Dataset
 from ego_pose_ros.geometry.virtual import camera_centres, to_view, view_lookup
 from ego_pose_ros.networks.detector import VIEW_SIZE
 from ego_pose_ros.simulation.appearance import is_wearer
-from ego_pose_ros.simulation.clips import Clip, read_view
+from ego_pose_ros.simulation.clips import CLIP_FRAMES, Clip, read_view
 from ego_pose_ros.training.augmentation import Remount, degrade, random_aperture, recolour
 
 _OTHER_WAY_SHARE = 0.08
@@ -23,12 +23,12 @@ class Views(Dataset[dict[str, np.ndarray]]):
         self._clips, self._augment = clips, augment
         self._views = [
             (path, frame, side)
-            for path, clip in clips.items()
-            for frame in range(len(clip.unobstructed))
+            for path in clips
+            for frame in range(CLIP_FRAMES)
             for side in range(2)
         ]
         self.distinct = len(self._views)
-        if augment and self._views:
+        if augment:
             # Most frames are close to standing, and soon learnt. The oddest third come twice.
             poses = np.array([clips[path].positions[frame] for path, frame, _ in self._views])
             oddness = np.linalg.norm(poses - np.median(poses, axis=0), axis=-1).mean(axis=1)

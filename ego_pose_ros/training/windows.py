@@ -50,7 +50,13 @@ class Windows(Dataset[dict[str, np.ndarray]]):
 
 
 def _spoil(window: LifterInput, rng: np.random.Generator) -> None:
-    """Add calibration error and the mapper's faults, in place."""
+    """Add fresh detection noise, calibration error and the mapper's faults, in place."""
+    rays, log_spread = window.joints[..., :3], window.joints[..., 4:5]
+    jitter = rng.standard_normal(window.joints.shape, np.float32)
+    jitter += rng.standard_normal(window.joints.shape[1:], np.float32)
+    rays[...] = unit(rays + 0.15 * np.exp(log_spread) * jitter[..., :3])
+    window.joints[..., 3:] += jitter[..., 3:] * (0.015, 0.08, 0.04)
+
     x, y, z = rng.normal(0, np.radians(0.2), 3)
     window.joints[:, 1, :, :3] @= np.array([[1, z, -y], [-z, 1, x], [y, -x, 1]], np.float32)
     window.baseline[...] *= rng.normal(1, 0.01)
