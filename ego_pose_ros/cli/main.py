@@ -10,17 +10,10 @@ from ego_pose_ros.errors import InputError
 
 # Each module has `add_arguments` and `run`, and imports heavy libraries only inside `run`.
 _COMMANDS = (demo, track, evaluate, simulate, train)
-_EXTRAS = {
-    "mapping": ("pycolmap", "open3d"),
-    "train": (
-        "torch",
-        "timm",
-        "lightning",
-        "onnx",
-        "onnxscript",
-        "safetensors",
-        "embreex",
-        "threadpoolctl",
+_REMEDIES = {
+    "pycolmap open3d": 'Run pip install ".[mapping]" in the source folder, or pass --no-mapping.',
+    "torch timm lightning onnx onnxscript safetensors embreex threadpoolctl": (
+        'Run pip install ".[train]" in the source folder.'
     ),
 }
 
@@ -46,11 +39,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _refuse(f"{error}. Check the path, its permissions and the free space.")
     except ModuleNotFoundError as error:
-        for extra, modules in _EXTRAS.items():
-            if error.name in modules:
-                return _refuse(
-                    f'{error.name} is missing. In the source folder: pip install ".[{extra}]"'
-                )
+        for modules, remedy in _REMEDIES.items():
+            if error.name in modules.split():
+                return _refuse(f"{error.name} is not installed. {remedy}")
         raise
     except KeyboardInterrupt:
         return 130

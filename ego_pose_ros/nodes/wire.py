@@ -43,8 +43,8 @@ def fill(message: Message, fields: Fields, built: dict[int, Message] | None = No
     return message
 
 
-def qos(topic: str, depth: int = 10) -> QoSProfile:
+def qos(topic: str, depth: int | None = None) -> QoSProfile:
     """Reliable, and transient-local for the latched topics."""
     if topic in LATCHED:
-        return QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-    return QoSProfile(depth=depth)
+        return QoSProfile(depth=depth or 1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    return QoSProfile(depth=depth or 10)

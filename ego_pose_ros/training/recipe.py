@@ -107,7 +107,7 @@ def _detections(
     clips: dict[Path, Clip], detector: Path, name: str, number: int | None
 ) -> Sequences:
     """One pass of the detector over the clips, kept beside it for a resumed run."""
-    cache = detector.with_name(f"detections_{name}.npz")
+    cache = detector.with_name(f"detections_{name}_of_{len(clips)}.npz")
     if not cache.exists():
         session = model.DetectorSession(detector, threads=1)
         worn = [(path, clip) for path, clip in clips.items() if clip.worn]
