@@ -1,11 +1,14 @@
 import shutil
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
 from ego_pose_ros import InputError, PoseTracker, Status
-from ego_pose_ros.geometry.transforms import advance, twist_between
+from ego_pose_ros.geometry.lens import Lens
+from ego_pose_ros.geometry.rig import Rig
+from ego_pose_ros.geometry.transforms import advance, rigid, twist_between
 from ego_pose_ros.pose.model import SHIPPED_MODEL, Detections
 from ego_pose_ros.pose.window import Window
 from ego_pose_ros.records import SceneDepth
@@ -69,6 +72,13 @@ def test_covered_lenses_give_no_joints(tracker, frames, level):
     assert pose.status is Status.LENS_COVERED
     assert np.isnan(pose.positions).all()
     assert tracker.step(frames[2].left, frames[2].right, 2.0).status is Status.TRACKING
+
+
+def test_a_photographed_room_has_no_wearer(shared):
+    pair = [cv2.imread(str(path)) for path in sorted((shared / "real/mynteye").glob("*.png"))]
+    lens = Lens(752, 480, 366.0, 366.0, 376.0, 240.0)
+    rig = Rig.from_stereo(lens, lens, rigid(np.eye(3), (-0.12, 0, 0)))
+    assert PoseTracker(rig).step(*pair, 0).status is Status.NO_WEARER
 
 
 def test_bad_images_and_stamps_are_refused(tracker, frames):

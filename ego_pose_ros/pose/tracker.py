@@ -11,7 +11,7 @@ from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.skeleton import JOINT_COUNT, orientations
 from ego_pose_ros.geometry.virtual import view_resamplers, virtual_lens
-from ego_pose_ros.pose.model import SHIPPED_MODEL, Model
+from ego_pose_ros.pose.model import SHIPPED_MODEL, Detections, Model
 from ego_pose_ros.pose.window import Window
 from ego_pose_ros.records import BodyView, Pose, SceneDepth, Status
 
@@ -19,6 +19,8 @@ from ego_pose_ros.records import BodyView, Pose, SceneDepth, Status
 _THUMBNAIL = 24
 _MIN_EDGE_LEVELS = 7
 _MIN_BODY_SHARE = 0.03
+# Furniture can pass for a body in the mask, but leaves heatmaps flatter than 99.9% of wearers do.
+_MAX_LOG_SPREAD = -1.1
 
 
 class PoseTracker:
@@ -55,7 +57,7 @@ class PoseTracker:
         found = self._model.detect(views)
         view = BodyView(stamp, found.joints[..., :2], found.joints[..., 4], found.mask_logits > 0)
 
-        status = self._status(views, view)
+        status = self._status(views, found)
         if status is not Status.TRACKING:
             self.reset()
             positions, turns, sigma = (np.full((JOINT_COUNT, *n), np.nan) for n in ((3,), (4,), ()))
@@ -77,15 +79,14 @@ class PoseTracker:
         self._rig.check_images(left, right)
         return np.stack([self._resamplers[0](left), self._resamplers[1](right)])
 
-    def _status(self, views: np.ndarray, view: BodyView) -> Status:
+    def _status(self, views: np.ndarray, found: Detections) -> Status:
         for image in views:
             grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
             thumbnail = cv2.resize(grey, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
             edges = np.abs(cv2.Laplacian(thumbnail, cv2.CV_16S))[self._centre]
             if (edges >= _MIN_EDGE_LEVELS).mean() < 0.03:
                 return Status.LENS_COVERED
-        return (
-            Status.NO_WEARER
-            if view.masks.mean(axis=(1, 2)).min() < _MIN_BODY_SHARE
-            else Status.TRACKING
-        )
+        body_share = (found.mask_logits > 0).mean(axis=(1, 2)).min()
+        if body_share < _MIN_BODY_SHARE or found.joints[..., 3].mean() > _MAX_LOG_SPREAD:
+            return Status.NO_WEARER
+        return Status.TRACKING
