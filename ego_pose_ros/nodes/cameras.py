@@ -16,12 +16,15 @@ IDLE_SECONDS = 0.1
 _SILENCE_SECONDS = 3.0
 # A driver that has advertised its topics gets longer for its first image.
 _START_SECONDS = 15.0
+_DISCOVERY_SECONDS = 8.0
 
 
 class CameraFeeds:
     """Calls `receive(side, message)` with each image.
 
-    With `for_storage` it prefers compressed images, and delivers them still serialised.
+    With `for_storage` it prefers compressed images, and delivers them still serialised. With `after` it
+    first waits a while to discover that topic's publisher: a player starts once we subscribe, and
+    two nodes can take seconds longer to find each other than to find the player.
     """
 
     def __init__(
@@ -31,6 +34,7 @@ class CameraFeeds:
         receive: Callable[[int, Message], None],
         depth: int,
         for_storage: bool = False,
+        after: str | None = None,
     ) -> None:
         self._node, self._receive, self._depth, self._for_storage = (
             node,
@@ -42,6 +46,7 @@ class CameraFeeds:
         self._subscriptions: list[Subscription | None] = [None, None]
         self._heard = [time.monotonic()] * 2
         self._started = False
+        self._after, self._after_deadline = after, time.monotonic() + _DISCOVERY_SECONDS
         self._check_due = 0.0
         # For each side: the topic, its type and its reliability.
         self.sources: list[tuple[str, str, ReliabilityPolicy] | None] = [None, None]
@@ -49,6 +54,10 @@ class CameraFeeds:
     def maintain(self) -> bool:
         """Follow drivers as they come and go. Returns whether images are arriving from both."""
         now = time.monotonic()
+        if self._after and now < self._after_deadline:
+            if not self._node.count_publishers(self._node.resolve_topic_name(self._after)):
+                return False
+            self._after, self._heard = None, [now, now]
         starting = all(self.sources) and not self._started
         patience = _START_SECONDS if starting else _SILENCE_SECONDS
         silent = [side for side in range(2) if now - self._heard[side] > patience]

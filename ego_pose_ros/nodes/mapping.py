@@ -39,7 +39,7 @@ class MappingNode(StereoNode):
         ]
         self.advertise(["scene_depth", "odometry", "map/points", "map/mesh", "/tf", *depth_topics])
         self.listen("body_view", self._views.append)
-        self.connect(self._settings, _BACKLOG)
+        self.connect(self._settings, _BACKLOG, after="body_view")
 
     def configure(self, rig: Rig) -> None:
         """Begin a map."""

@@ -38,7 +38,9 @@ class RecorderNode(HelmetNode):
                     self._store, self.resolve_topic_name(topic), TYPES[topic], topic in LATCHED
                 )
                 self.listen(topic, store, profile=qos(topic, _QUEUE), raw=True)
-            self._cameras = CameraFeeds(self, settings, self._on_image, _QUEUE, for_storage=True)
+            self._cameras = CameraFeeds(
+                self, settings, self._on_image, _QUEUE, for_storage=True, after="skeleton"
+            )
             self.get_logger().info(f"Recording to {Path(settings.bag).absolute()}")
 
     def work(self) -> float:

@@ -20,12 +20,12 @@ _MAX_UNPAIRED = 20
 class StereoNode(HelmetNode):
     """Subclasses call `connect`. They get `configure` with the rig, then `process` for `pairs`."""
 
-    def connect(self, settings: StereoSettings, backlog: int) -> None:
+    def connect(self, settings: StereoSettings, backlog: int, after: str | None = None) -> None:
         """Start looking for the rig. `pairs` keeps the newest `backlog` pairs of image messages."""
         self.frames = Frames(settings.frame_prefix)
         self.pairs: deque[tuple[Message, Message]] = deque(maxlen=backlog)
         self.processed = 0
-        self._rig_settings = settings
+        self._rig_settings, self._after = settings, after
         self._pairer: StereoPairer[Message] = StereoPairer()
         self._paired = self._unpaired = 0
         self._cameras: CameraFeeds | None = None
@@ -80,7 +80,9 @@ class StereoNode(HelmetNode):
         self.configure(rig)
         # Subscribing only now lets a player wait until the node is ready.
         if self._cameras is None:
-            self._cameras = CameraFeeds(self, self._rig_settings, self._on_image, depth=5)
+            self._cameras = CameraFeeds(
+                self, self._rig_settings, self._on_image, depth=5, after=self._after
+            )
 
     def _on_image(self, side: int, message: Message) -> None:
         self._unpaired += 1
