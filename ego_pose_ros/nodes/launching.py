@@ -41,7 +41,7 @@ def _declare(option: Field[Any]) -> DeclareLaunchArgument:
 
 
 def _start(arguments: dict[str, DeclareLaunchArgument], context: LaunchContext) -> list[Node]:
-    values = {}
+    values: dict[str, Any] = {}
     for option in fields(Options):
         text = context.launch_configurations[arguments[option.name].name]
         values[option.name] = text in _TRUE if option.type is bool else text
