@@ -22,7 +22,7 @@ _DISCOVERY_SECONDS = 8.0
 class CameraFeeds:
     """Calls `receive(side, message)` with each image.
 
-    With `for_storage` it prefers compressed images, and delivers them still serialised. With `after`
+    With `for_storage` it prefers compressed images, and leaves them serialised. With `after`
     it first waits a while to discover that topic's publisher: a player starts once we subscribe,
     and two nodes can take seconds longer to find each other than to find the player.
     """
