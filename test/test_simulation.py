@@ -13,8 +13,8 @@ from ego_pose_ros.simulation.appearance import Slot, is_wearer, random_appearanc
 from ego_pose_ros.simulation.assets import Assets
 from ego_pose_ros.simulation.clips import read_clips, read_view
 from ego_pose_ros.simulation.mesh import BOX, merge, solid
-from ego_pose_ros.simulation.motion import random_motion
 from ego_pose_ros.simulation.renderer import Renderer, Tracer
+from ego_pose_ros.simulation.repertoire import random_motion
 from ego_pose_ros.simulation.room import random_room
 from ego_pose_ros.simulation.take import Take
 from ego_pose_ros.simulation.textures import Atlas

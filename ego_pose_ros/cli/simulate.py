@@ -28,7 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="recording: its rig (default: a random one)",
     )
-    add("--category", help="recording: the kind of motion, such as walk or dance")
+    add("--category", help="recording: the kind of motion, such as walk, desk or stairs")
+    add("--passer-by", action="store_true", help="recording: someone else walks past")
+    add("--blank-floor", action="store_true", help="recording: the floor has no texture")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -43,8 +45,8 @@ def run(options: argparse.Namespace) -> None:
 
     source = Source(options.assets, options.split, options.seed)
     if options.clips:
-        if options.calibration or options.category:
-            raise InputError("Clips cover every rig and motion. Drop --calibration and --category.")
+        if options.calibration or options.category or options.passer_by or options.blank_floor:
+            raise InputError("Clips cover every rig, motion and scene. Drop a recording's options.")
         work = partial(write_clip, source, options.out, options.unusual)
         done = in_parallel(work, range(options.clips), options.workers)
         list(tqdm(done, total=options.clips, unit="clip", disable=None))
@@ -52,8 +54,9 @@ def run(options: argparse.Namespace) -> None:
         if options.unusual:
             raise InputError("--unusual is for clips. Drop it, or give --clips.")
         camchain = format_rig(load_rig(options.calibration)) if options.calibration else None
+        frames = max(1, round(options.seconds * MOTION_FPS))
         script = Script(
-            source, max(1, round(options.seconds * MOTION_FPS)), options.category, camchain
+            source, frames, options.category, camchain, options.passer_by, options.blank_floor
         )
         progress = partial(tqdm, total=script.frames, unit="frame", disable=None)
         write_recording(script, options.out, options.workers, progress)

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="the run; the model goes to DIR/model",
     )
+    add("--start", metavar="MODEL", help="fine-tune this model folder, or `default`")
     add("--detector-steps", type=count, default=9000, metavar="N", help="default: %(default)s")
     add("--lifter-steps", type=count, default=6000, metavar="N", help="default: %(default)s")
     add("--minutes", type=positive, help="stop after this long; the same command goes on")
@@ -31,16 +32,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     """Train until the model is finished or the time is up."""
+    from ego_pose_ros.pose.model import SHIPPED_MODEL
     from ego_pose_ros.training.recipe import Run, train
 
     for chatty in ("lightning.pytorch", "lightning.fabric", "onnxscript", "torch.onnx"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module="lightning")
+    start = SHIPPED_MODEL if options.start == "default" else options.start
     model = train(
         Run(
             data=options.data,
             validation=options.validation,
             folder=options.out,
+            start=start and Path(start),
             detector_steps=options.detector_steps,
             lifter_steps=options.lifter_steps,
             minutes=options.minutes,

@@ -10,7 +10,7 @@ from ego_pose_ros.simulation.textures import Atlas
 
 
 class Slot(IntEnum):
-    """What a triangle belongs to. Slots from `SKIN` to `GEAR` move with the wearer."""
+    """What a triangle belongs to. Clips store these numbers."""
 
     NOTHING = 0
     SKIN = 1
@@ -23,14 +23,19 @@ class Slot(IntEnum):
     FLOOR = 8
     WALL = 9
     PROP = 10  # the first of PROP_SLOTS
+    OTHER_SKIN = 26
+    LIPS = 27
+    HAIR = 28
+    PRINT = 29
+    HELD = 30
 
 
 PROP_SLOTS = 16
 
 
 def is_wearer(slots: np.ndarray) -> np.ndarray:
-    """Where an array of slots shows the body, its clothes or the helmet."""
-    return (slots >= Slot.SKIN) & (slots <= Slot.GEAR)
+    """Where an array of slots shows the body, its clothes, what it holds or the helmet."""
+    return (slots >= Slot.SKIN) & (slots <= Slot.GEAR) | (slots >= Slot.LIPS)
 
 
 @dataclass(frozen=True)
@@ -57,11 +62,14 @@ class Appearance:
     tint: np.ndarray  # (3,) exposure and white balance
 
 
-def random_appearance(atlas: Atlas, centre: np.ndarray, rng: np.random.Generator) -> Appearance:
+def random_appearance(
+    atlas: Atlas, centre: np.ndarray, rng: np.random.Generator, blank_floor: bool = False
+) -> Appearance:
     """Dress and light a scene whose wearer stands near the map position `centre`."""
+    skin = _skin_colour(rng)
     materials = [
         _plain(atlas, rng, np.zeros(3)),
-        _plain(atlas, rng, _skin_colour(rng), mottle=0.1, gloss=rng.uniform(0, 0.2)),
+        _plain(atlas, rng, skin, mottle=0.14, gloss=rng.uniform(0, 0.25)),
         _plain(atlas, rng, np.full(3, rng.uniform(0.05, 0.5))),
         _surface(atlas, rng, plain=0.35, photo=0.2, photos=("fabric",), metres=(0.1, 0.6)),
         _surface(atlas, rng, plain=0.6, photo=0.25, photos=("fabric",), metres=(0.1, 0.6)),
@@ -76,7 +84,17 @@ def random_appearance(atlas: Atlas, centre: np.ndarray, rng: np.random.Generator
             _surface(atlas, rng, 0.4, 0.25, ("floor", "fabric"), (0.3, 1.2))
             for _ in range(PROP_SLOTS)
         ),
+        _plain(atlas, rng, _skin_colour(rng), mottle=0.1),
+        _plain(atlas, rng, skin * (0.9, 0.68, 0.7), gloss=0.2),
+        _plain(atlas, rng, skin * rng.uniform(0.15, 0.8), mottle=0.5),
+        *(_surface(atlas, rng, 0.4, 0.0, (), (0.05, 0.2)) for _ in (Slot.PRINT, Slot.HELD)),
     ]
+    if rng.random() < 0.2:  # one colour from neck to toe, most often black
+        colour = rng.choice([0.06, 0.1, 0.14, 0.9]) * rng.normal(1, 0.05, 3)
+        for slot in (Slot.TOP, Slot.BOTTOM, Slot.SHOES, Slot.SOCKS):
+            materials[slot] = _plain(atlas, rng, colour)
+    if blank_floor:
+        materials[Slot.FLOOR] = _plain(atlas, rng, np.full(3, 0.6), mottle=0.0)
     return Appearance(
         materials=materials,
         lamp=np.array([*(centre[:2] + rng.normal(0, 1.3, 2)), rng.uniform(2.0, 3.2)]),
@@ -90,7 +108,7 @@ def random_appearance(atlas: Atlas, centre: np.ndarray, rng: np.random.Generator
 def _colour(rng: np.random.Generator) -> np.ndarray:
     """Greys, black and white are as common as strong colours."""
     value = np.clip(rng.uniform(-0.05, 1.05), 0.07, 0.95)
-    saturation = rng.choice([0.1, 0.5, 0.9])
+    saturation = rng.choice([0.05, 0.2, 0.5, 0.9])
     hue = rng.random(3)
     hue = (hue - hue.min()) / np.ptp(hue)
     return value * (1 - saturation * hue)

@@ -12,7 +12,7 @@ from ego_pose_ros.files import check_version, read_arrays, write_arrays
 from ego_pose_ros.geometry.virtual import VIEW_ANGLE, depth_rays, virtual_lens, virtual_rig
 from ego_pose_ros.records import DEPTH_LAG_FRAMES, LIFTER_DEPTH_SIZE, WINDOW_STEP_SECONDS
 from ego_pose_ros.simulation.assets import MOTION_FPS
-from ego_pose_ros.simulation.motion import random_motion, unusual_motion
+from ego_pose_ros.simulation.repertoire import random_motion, unusual_motion
 from ego_pose_ros.simulation.take import Take
 from ego_pose_ros.simulation.workers import Source
 
@@ -21,6 +21,7 @@ CLIP_SIZE = 256
 CLIP_FRAMES = 8
 _STRIDE = round(WINDOW_STEP_SECONDS * MOTION_FPS)
 _UNWORN_SHARE = 0.03
+_COMPANY_SHARE = 0.08
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ def write_clip(source: Source, folder: Path, unusual: bool, number: int) -> None
     rig = virtual_rig(rng.uniform(0.06, 0.16), CLIP_SIZE)
     worn = rng.random() > _UNWORN_SHARE
     choose = unusual_motion if unusual else random_motion
-    take = Take(source.assets, rig, int(frames[-1]) + 1, rng, choose, worn)
+    take = Take(
+        source.assets, rig, int(frames[-1]) + 1, rng, choose, worn, rng.random() < _COMPANY_SHARE
+    )
 
     pictures, unobstructed = {}, []
     for index, frame in enumerate(frames.tolist()):

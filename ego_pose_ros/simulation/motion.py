@@ -1,15 +1,13 @@
 """Captured motion, carried over to a body of other proportions."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.skeleton import JOINT, JOINT_NAMES
 from ego_pose_ros.geometry.transforms import apply, axes_from, invert, rigid
-from ego_pose_ros.simulation.assets import MOTION_FPS, Assets, Performance
+from ego_pose_ros.simulation.assets import Performance
 from ego_pose_ros.simulation.body import Body
 
 _SIDES = (("Left", "l"), ("Right", "r"))
@@ -40,19 +38,12 @@ _CARRIERS = {
     }.items()
 }  # fmt: skip
 _FINGERTIPS = [JOINT["left_fingertip"], JOINT["right_fingertip"]]
-_HANDS = [*_FINGERTIPS, JOINT["left_wrist"], JOINT["right_wrist"]]
 _FEET = [JOINT[f"{side}_{part}"] for side in ("left", "right") for part in ("ankle", "toe")]
 _FORWARD, _LEFT = np.eye(3)[:2]
-_ATTEMPTS = 200
 
 # A wearer's own bearing: for some captured joints, the spread of a constant turn, in degrees about
 # x, y and z. The head's matters most, since it aims the cameras.
 Bearing = dict[str, tuple[int, int, int]]
-_BEARING: Bearing = {"neck": (2, 5, 3), "head": (2, 6, 3), "spine": (1, 3, 1), "chest": (1, 3, 1)}
-_BEARING |= dict.fromkeys(("collar_l", "collar_r", "upperarm_l", "upperarm_r"), (4, 2, 4))
-_UNUSUAL_BEARING = _BEARING | {"neck": (4, 5, 12), "head": (5, 6, 12), "chest": (3, 3, 7)}
-_UNUSUAL_BEARING |= dict.fromkeys(("upperarm_l", "upperarm_r"), (8, 8, 12))
-_UNUSUAL_BEARING |= dict.fromkeys(("thigh_l", "thigh_r"), (4, 4, 5))
 
 
 @dataclass(frozen=True)
@@ -62,6 +53,7 @@ class Motion:
     map_from_rest: np.ndarray  # (T, B, 4, 4) for each bone
     map_from_helmet: np.ndarray  # (T, 4, 4)
     joints: np.ndarray  # (T, 22, 3)
+    stairs: tuple[float, float, float] | None = None  # the x of their foot and top; their rise
 
     @property
     def positions(self) -> np.ndarray:
@@ -69,45 +61,7 @@ class Motion:
         return apply(invert(self.map_from_helmet), self.joints)
 
 
-def unusual_motion(assets: Assets, body: Body, frames: int, rng: np.random.Generator) -> Motion:
-    """The oddest of a few motions with exaggerated bearing: most captures are plain walking."""
-    motions = [random_motion(assets, body, frames, rng, None, _UNUSUAL_BEARING) for _ in range(4)]
-    poses = np.array([motion.positions for motion in motions])
-    distances = np.linalg.norm(poses - np.median(poses, axis=(0, 1)), axis=-1)
-    return motions[np.minimum(distances, 0.4).mean(axis=(1, 2)).argmax()]
-
-
-def random_motion(
-    assets: Assets,
-    body: Body,
-    frames: int,
-    rng: np.random.Generator,
-    category: str | None = None,
-    bearing: Bearing = _BEARING,
-) -> Motion:
-    """A clean excerpt of `frames` frames. Rare categories are drawn more often than their share."""
-    clips = [
-        clip
-        for clip in assets.clips
-        if int(clip["frames"]) >= frames and category in (None, clip["category"])
-    ]
-    counts = Counter(clip["category"] for clip in clips)
-    chances = np.array([int(c["frames"]) ** 0.6 / counts[c["category"]] ** 0.3 for c in clips])
-    for _ in range(_ATTEMPTS if clips else 0):
-        performance = assets.performance(clips[rng.choice(len(clips), p=chances / chances.sum())])
-        start = int(rng.integers(len(performance.root) - frames + 1))
-        if performance.usable[start : start + frames].all():
-            motion = _retarget(performance, body, start, frames, bearing, rng)
-            # On other proportions a hand can pass through the cameras.
-            if np.linalg.norm(motion.positions[:, _HANDS], axis=-1).min() > 0.09:
-                return motion
-    raise InputError(
-        f"{assets.folder} has no clean {category or 'motion'} clip of {frames / MOTION_FPS:g} s in "
-        "this split. Ask for a shorter one, or for another category."
-    )
-
-
-def _retarget(
+def retarget(
     performance: Performance,
     body: Body,
     start: int,
@@ -115,6 +69,7 @@ def _retarget(
     bearing: Bearing,
     rng: np.random.Generator,
 ) -> Motion:
+    """`frames` frames of a performance from `start`, on a body that stands on the floor."""
     # Frames from around the excerpt tell where the floor is when the excerpt is a jump.
     around = np.clip(start + np.linspace(-40, frames + 40, 16), 0, len(performance.root) - 1)
     chosen = np.concatenate([np.arange(start, start + frames), around.astype(int)])
@@ -137,6 +92,7 @@ def _retarget(
     rest[_FINGERTIPS] = body.fingertips
     joints = apply(map_from_rest[:, carriers], rest[:, None])[:, :, 0]
     clearance = np.full(len(rest), 0.05)
+    clearance[: JOINT["left_elbow"]] = 0.09  # a back is thicker than a limb
     clearance[_FEET] = rest[_FEET, 2] - body.vertices[np.abs(body.vertices[:, 1]) > 0.1, 2].min()
     floor = np.percentile((joints[..., 2] - clearance).min(axis=1)[frames:], 35)
     map_from_rest[..., 2, 3] -= floor
@@ -185,8 +141,10 @@ def _to_t_pose(performance: Performance, body: Body, rng: np.random.Generator) -
             turn = axes_from(target, target_hinge) @ axes_from(direction, hinge).T
             turns[body.bones[side + bone]] = turn
         hand = turns[body.bones[f"{side}Hand"]]
-        curl = Rotation.from_rotvec(sign * rng.uniform(-0.1, 1.1) * _FORWARD).as_matrix()
-        turns[[body.bones[f"{side[0]}Thumb"], body.bones[f"{side}FingerBase"]]] = hand
+        curl = Rotation.from_rotvec(sign * rng.uniform(-0.1, 1.7) * _FORWARD).as_matrix()
+        thumb = Rotation.from_rotvec(rng.normal(0, 0.25, 3)).as_matrix()
+        turns[body.bones[f"{side[0]}Thumb"]] = thumb @ hand
+        turns[body.bones[f"{side}FingerBase"]] = hand
         turns[body.bones[f"{side}HandFinger1"]] = curl @ hand
     return turns
 

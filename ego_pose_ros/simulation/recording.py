@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -14,19 +13,19 @@ from ego_pose_ros.geometry.calibration import format_rig, parse_rig
 from ego_pose_ros.geometry.lens import Lens, angle_from_axis
 from ego_pose_ros.geometry.rig import SIDES, Rig
 from ego_pose_ros.geometry.skeleton import JOINT_NAMES
-from ego_pose_ros.geometry.transforms import invert, rigid
+from ego_pose_ros.geometry.transforms import invert, rigid, twist_between
 from ego_pose_ros.geometry.virtual import HELMET_FROM_VIEW, camera_centres
 from ego_pose_ros.recordings.video import write_video
 from ego_pose_ros.simulation.appearance import is_wearer
 from ego_pose_ros.simulation.assets import MOTION_FPS
-from ego_pose_ros.simulation.motion import random_motion
+from ego_pose_ros.simulation.repertoire import random_motion
+from ego_pose_ros.simulation.sensor import expose
 from ego_pose_ros.simulation.take import Take
 from ego_pose_ros.simulation.workers import Source, in_parallel
 
 FORMAT_VERSION = 1
 _RANGE_EVERY = 5
 _MAX_HALF_ANGLE = np.radians(100)
-_NOISE_LEVELS = 1.5
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,8 @@ class Script:
     frames: int
     category: str | None
     camchain: str | None  # None for a random rig
+    passer_by: bool = False
+    blank_floor: bool = False
 
 
 def random_rig(rng: np.random.Generator) -> Rig:
@@ -110,8 +111,9 @@ class _Studio:
             parse_rig(script.camchain, "of the recording") if script.camchain else random_rig(rng)
         )
         choose = partial(random_motion, category=script.category)
-        self.take = Take(script.source.assets, self.rig, script.frames, rng, choose)
-        self.look = self.take.new_appearance()
+        assets = script.source.assets
+        self.take = Take(assets, self.rig, script.frames, rng, choose, True, script.passer_by)
+        self.look = self.take.new_appearance(script.blank_floor)
 
     @cached_property
     def rays(self) -> list[np.ndarray]:
@@ -125,13 +127,15 @@ def _render(script: Script, frame: int) -> tuple[np.ndarray, ...]:
     """Both images, the left body mask at a quarter of the size, and the unobstructed joints."""
     studio, rng = _studio(script), script.source.rng(frame + 1)
     shot = studio.take.shoot(frame, studio.rays, studio.look, rng)
-    images = [
-        cv2.convertScaleAbs(
-            cv2.GaussianBlur(image, (3, 3), 0.6)
-            + _NOISE_LEVELS * rng.standard_normal(image.shape, np.float32)
-        )
-        for image in shot.images
-    ]
+    poses = studio.take.motion.map_from_helmet[[max(frame - 1, 0), frame]]
+    images = []
+    for side, lens in enumerate(studio.rig.lenses):
+        before, now = poses @ studio.rig.helmet_from_camera[side]
+        twist = twist_between(before, now, 1 / MOTION_FPS)
+        # The wearer moves with the cameras, more or less, and is left sharp.
+        ranges = np.where(is_wearer(shot.slots[side]), np.nan, shot.ranges[side])
+        points = studio.rays[side] * ranges[..., None]
+        images.append(expose(shot.images[side], points, lens, twist, rng))
     coarse = studio.rig.lenses[0].scaled(0.25)
     mask = is_wearer(shot.slots[0][2::4, 2::4][: coarse.height, : coarse.width])
     return (*images, mask, shot.unobstructed)

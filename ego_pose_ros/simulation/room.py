@@ -3,16 +3,18 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ego_pose_ros.geometry.transforms import rigid
+from ego_pose_ros.geometry.skeleton import JOINT
+from ego_pose_ros.geometry.transforms import apply, axes_from, invert, rigid
 from ego_pose_ros.simulation.appearance import PROP_SLOTS, Slot
 from ego_pose_ros.simulation.mesh import BALL, BOX, Mesh, merge, solid
+from ego_pose_ros.simulation.motion import Motion
 
 CEILING = 3.6
 
 
 def random_room(joints: np.ndarray, rng: np.random.Generator) -> Mesh:
     """Floor, walls, furniture and clutter round map-frame joint positions (..., 3)."""
-    path = joints.reshape(-1, 3)[:, :2]
+    path = joints.reshape(-1, 3)[:: 1 + joints.size // 9000, :2]
     low = path.min(axis=0) - rng.uniform(0.6, 3.0, 2)
     high = path.max(axis=0) + rng.uniform(0.6, 3.0, 2)
     middle, size = (low + high) / 2, high - low
@@ -34,10 +36,42 @@ def random_room(joints: np.ndarray, rng: np.random.Generator) -> Mesh:
         spot = rng.uniform(low, high)
         flat = piece.vertices[:, 2].max() < 0.02
         radius = np.linalg.norm(piece.vertices[:, :2], axis=1).max()
-        if flat or np.linalg.norm(path - spot, axis=1).min() > radius + 0.1:
+        if (0 if flat else radius + 0.1) < np.linalg.norm(path - spot, axis=1).min() < 4.5:
             turn = Rotation.from_euler("z", rng.uniform(0, 2 * np.pi)).as_matrix()
             parts.append(piece.moved(rigid(turn, (*spot, 0))))
     return merge(parts)
+
+
+def fittings(motion: Motion, rng: np.random.Generator) -> list[Mesh]:
+    """What a motion needs to make sense: its stairs, a seat under it, a desk under its hands."""
+    if motion.stairs:
+        foot, top, rise = motion.stairs
+        slot, end = _prop_slot(rng), motion.joints[..., 0].max() + 4
+        return [
+            solid(BOX, ((x + end) / 2, 0, z - rise / 16), (end - x, 2.4, rise / 8), slot)
+            for x, z in np.linspace((foot, rise / 8), (top, rise), 8)
+        ]
+    pelvis, hips = motion.joints[:, JOINT["pelvis"]], motion.joints[:, _pair("hip")].mean(axis=0)
+    if np.ptp(pelvis, axis=0).max() > 0.15:
+        return []
+    map_from_spot = rigid(axes_from(np.eye(3)[2], hips[0] - hips[1]), pelvis[0] * (1, 1, 0))
+    joints = apply(invert(map_from_spot), motion.joints)
+    knees, hands = joints[:, _pair("knee")], joints[:, _pair("wrist") + _pair("fingertip")]
+    parts = []
+    if 0.4 < pelvis[0, 2] < 0.75 and knees[..., 0].mean() > 0.28 and knees[..., 2].min() > 0.3:
+        parts += _chair(rng, pelvis[0, 2] - 0.14)
+    height = hands[..., 2].min() - 0.05
+    near = max(0.22, np.percentile(hands[..., 0], 30) - rng.uniform(0, 0.15))
+    clear = height > knees[..., 2].max() + 0.08 and hands[..., 0].mean() > 0.25
+    if clear and rng.random() < 0.8:
+        size = np.array([rng.uniform(0.5, 0.9), rng.uniform(0.7, 1.8), height])
+        table = merge(_table(rng, size))
+        parts.append(table.moved(rigid(np.eye(3), (near + size[0] / 2, rng.normal(0, 0.15), 0))))
+    return [part.moved(map_from_spot) for part in parts]
+
+
+def _pair(part: str) -> list[int]:
+    return [JOINT[f"left_{part}"], JOINT[f"right_{part}"]]
 
 
 def _prop_slot(rng: np.random.Generator) -> int:
@@ -55,19 +89,19 @@ def _on_legs(size: np.ndarray, rng: np.random.Generator) -> list[Mesh]:
     return [solid(BOX, (0, 0, height), (x, y, 0.04), _prop_slot(rng)), *legs]
 
 
-def _table(rng: np.random.Generator) -> list[Mesh]:
-    size = rng.uniform((0.5, 0.6, 0.45), (0.9, 1.6, 0.9))
+def _table(rng: np.random.Generator, size: np.ndarray | None = None) -> list[Mesh]:
+    size = rng.uniform((0.5, 0.6, 0.45), (0.9, 1.6, 0.9)) if size is None else size
     parts = _on_legs(size, rng)
     for _ in range(rng.integers(6)):
-        thing = rng.uniform(0.05, 0.25, 3)
+        thing = rng.uniform(0.05, 0.3, 3) * (1, 1, rng.choice([0.2, 0.8]))
         centre = (*(rng.uniform(-0.4, 0.4, 2) * size[:2]), size[2] + thing[2] / 2)
         parts.append(solid((BOX, BALL)[rng.integers(2)], centre, thing, _prop_slot(rng)))
     return parts
 
 
-def _chair(rng: np.random.Generator) -> list[Mesh]:
-    back = solid(BOX, (-0.2, 0, 0.75), (0.04, 0.42, 0.3), _prop_slot(rng))
-    return [*_on_legs(np.array([0.42, 0.42, 0.45]), rng), back]
+def _chair(rng: np.random.Generator, height: float = 0.45) -> list[Mesh]:
+    back = solid(BOX, (-0.24, 0, height + 0.3), (0.04, 0.42, 0.3), _prop_slot(rng))
+    return [*_on_legs(np.array([0.46, 0.46, height]), rng), back]
 
 
 def _shelf(rng: np.random.Generator) -> list[Mesh]:

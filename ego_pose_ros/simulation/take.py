@@ -1,21 +1,24 @@
 """A take: one wearer performing one motion in one room, and everything that is true of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.skeleton import JOINT_NAMES
-from ego_pose_ros.geometry.transforms import unit
-from ego_pose_ros.simulation.appearance import Appearance, random_appearance
+from ego_pose_ros.geometry.transforms import rigid, unit
+from ego_pose_ros.simulation.appearance import Appearance, Slot, random_appearance
 from ego_pose_ros.simulation.assets import Assets
-from ego_pose_ros.simulation.body import Body, Figure, dress, random_body
+from ego_pose_ros.simulation.body import Body, random_body
+from ego_pose_ros.simulation.figure import Figure, dress
 from ego_pose_ros.simulation.mesh import merge
-from ego_pose_ros.simulation.motion import Motion, random_motion
+from ego_pose_ros.simulation.motion import Motion
 from ego_pose_ros.simulation.renderer import Renderer, Tracer
-from ego_pose_ros.simulation.room import random_room
+from ego_pose_ros.simulation.repertoire import random_motion
+from ego_pose_ros.simulation.room import fittings, random_room
 
 # A joint counts as visible when the surface in front of it is within this many metres of it.
 _FLESH = {"elbow": 0.09, "wrist": 0.07, "fingertip": 0.04, "knee": 0.12, "ankle": 0.12, "toe": 0.08}
@@ -28,11 +31,15 @@ class Shot:
 
     images: list[np.ndarray]  # RGB uint8
     slots: list[np.ndarray]  # the material slot of each pixel
+    ranges: list[np.ndarray]  # metres to what each pixel shows
     unobstructed: np.ndarray  # (2, 22) nothing hides the joint; it may still be outside the lens
 
 
 class Take:
-    """A random scene for a rig. With `worn` false the helmet moves with nobody in it."""
+    """A random scene for a rig.
+
+    With `worn` false the helmet moves with nobody in it. With `passer_by` someone else walks past.
+    """
 
     def __init__(
         self,
@@ -42,27 +49,43 @@ class Take:
         rng: np.random.Generator,
         choose: Callable[[Assets, Body, int, np.random.Generator], Motion] = random_motion,
         worn: bool = True,
+        passer_by: bool = False,
     ) -> None:
         self._assets, self._rig, self._rng, self._worn = assets, rig, rng, worn
-        self._body = random_body(assets, rng)
-        self.motion = choose(assets, self._body, frames, rng)
-        self._room = Tracer(random_room(self.motion.joints, rng))
-        self._outfit_rng = np.random.default_rng(rng.integers(2**63))
+        body = random_body(assets, rng)
+        self.motion = choose(assets, body, frames, rng)
+        self._people: list[tuple[Figure, np.ndarray]] = []
+        if worn:
+            self._people.append((dress(assets, body, rig.baseline, rng), self.motion.map_from_rest))
+        if passer_by:
+            self._people.append(self._passer_by())
+        room = [random_room(self.motion.joints, rng), *fittings(self.motion, rng)]
+        self._room = Tracer(merge(room))
 
-    @cached_property
-    def _figure(self) -> Figure:
-        return dress(self._assets, self._body, self._rig.baseline, self._outfit_rng)
+    def _passer_by(self) -> tuple[Figure, np.ndarray]:
+        """Someone whose slots are the scene's, and who is a metre away half-way through."""
+        assets, rng, frames = self._assets, self._rng, len(self.motion.joints)
+        body = random_body(assets, rng)
+        figure, walk = (
+            dress(assets, body, 0.1, rng),
+            random_motion(assets, body, frames, rng, "stroll"),
+        )
+        clothed = (figure.mesh.slots >= Slot.TOP) & (figure.mesh.slots <= Slot.GEAR)
+        slots = np.where(clothed, figure.mesh.slots + Slot.PROP, Slot.OTHER_SKIN)
+        turn = Rotation.from_euler("z", rng.uniform(0, 2 * np.pi)).as_matrix()
+        here, there = (motion.joints[frames // 2, 0] * (1, 1, 0) for motion in (self.motion, walk))
+        place = rigid(turn, here + turn @ ((0, rng.uniform(0.8, 1.3), 0) - there))
+        return replace(figure, mesh=replace(figure.mesh, slots=slots)), place @ walk.map_from_rest
 
     @cached_property
     def _uv(self) -> np.ndarray:
-        meshes = [self._room.mesh, self._figure.mesh] if self._worn else [self._room.mesh]
-        return merge(meshes).texture_coordinates()
+        figures = [figure.mesh for figure, _ in self._people]
+        return merge([self._room.mesh, *figures]).texture_coordinates()
 
-    def new_appearance(self) -> Appearance:
+    def new_appearance(self, blank_floor: bool = False) -> Appearance:
         """Draw materials and light for this take."""
-        return random_appearance(
-            self._assets.atlas, self.motion.joints.mean(axis=(0, 1)), self._rng
-        )
+        centre = self.motion.joints.mean(axis=(0, 1))
+        return random_appearance(self._assets.atlas, centre, self._rng, blank_floor)
 
     def scene_range(self, frame: int, side: int, rays: np.ndarray) -> np.ndarray:
         """Metres to the room, through the wearer, along a camera's rays (..., 3)."""
@@ -72,12 +95,10 @@ class Take:
         self, frame: int, rays: list[np.ndarray], look: Appearance, rng: np.random.Generator
     ) -> Shot:
         """Render a frame along each camera's own rays (H, W, 3)."""
-        tracer = self._room
-        if self._worn:
-            figure = self._figure.posed(self.motion.map_from_rest[frame])
-            tracer = Tracer(merge([self._room.mesh, figure]))
+        people = [figure.posed(poses[frame]) for figure, poses in self._people]
+        tracer = Tracer(merge([self._room.mesh, *people]))
         renderer = Renderer(tracer, self._uv, self._assets.atlas, look)
-        images, slots, unobstructed = [], [], []
+        images, slots, ranges, unobstructed = [], [], [], []
         for side, lens in enumerate(self._rig.lenses):
             origin, directions = self._in_map(frame, side, rays[side])
             image, hits = renderer.render(origin, directions, 1 / float(lens.fx), rng)
@@ -85,8 +106,9 @@ class Take:
             free = tracer.cast(origin, unit(to_joints)).range
             images.append(image)
             slots.append(hits.slots)
+            ranges.append(hits.range)
             unobstructed.append(~(free < np.linalg.norm(to_joints, axis=1) - _DEPTHS) & self._worn)
-        return Shot(images, slots, np.array(unobstructed))
+        return Shot(images, slots, ranges, np.array(unobstructed))
 
     def _in_map(self, frame: int, side: int, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         map_from_camera = self.motion.map_from_helmet[frame] @ self._rig.helmet_from_camera[side]

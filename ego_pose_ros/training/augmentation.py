@@ -13,7 +13,7 @@ from ego_pose_ros.networks.detector import VIEW_SIZE
 from ego_pose_ros.simulation.appearance import Slot
 
 _RECOLOURED = ((Slot.TOP, Slot.TOP), (Slot.BOTTOM, Slot.BOTTOM), (Slot.SHOES, Slot.SOCKS))
-_SCENE = (Slot.FLOOR, 255)
+_SCENE = (Slot.FLOOR, Slot.OTHER_SKIN - 1)
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,10 @@ def recolour(image: np.ndarray, slots: np.ndarray, rng: np.random.Generator) -> 
 
 
 def degrade(image: np.ndarray, aperture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Pass an image through a random camera: lens rim, blur, colour, exposure and noise."""
-    image = cv2.bitwise_and(image, image, mask=aperture)
+    """Pass an image through a random camera: rim, vignette, blur, colour, noise and JPEG."""
+    rim = cv2.blur(aperture, (int(rng.choice([1, 3, 9])),) * 2)
+    light = rim * (1 - 0.6 * rng.random() ** 2 * _off_centre())
+    image = cv2.multiply(image, cv2.merge([light.astype(np.uint8)] * 3), scale=1 / 255)
     if rng.random() < 0.6:
         image = cv2.GaussianBlur(image, (3, 3), rng.uniform(0.35, 0.8))
     if rng.random() < 0.1:
@@ -90,16 +92,26 @@ def degrade(image: np.ndarray, aperture: np.ndarray, rng: np.random.Generator) -
         x, y = rng.integers(0, 5, 2).tolist()
         cv2.line(streak, (x, y), (4 - x, 4 - y), 1)
         image = cv2.filter2D(image, -1, streak / streak.sum())
-    saturation = 0 if rng.random() < 0.04 else rng.uniform(0.6, 1.15)
+    saturation = 0 if rng.random() < 0.07 else rng.uniform(0.6, 1.15)
     image = cv2.transform(image, saturation * np.eye(3) + (1 - saturation) / 3)
     levels = np.linspace(0, 1, 256)[:, None] ** np.exp(rng.normal(-0.08, 0.18))
-    gain = np.exp(rng.normal(0, 0.14) + rng.normal(0, 0.03, 3))
+    gain = np.exp(rng.normal(0.03, 0.18) + rng.normal(0, 0.03, 3))
     curve = np.clip(255 * gain * levels + rng.uniform(0, 14), 0, 255).astype(np.uint8)
     image = cv2.LUT(image, curve[:, None])
     top, left = rng.integers(VIEW_SIZE, size=2)
     noise = _noise()[top : top + VIEW_SIZE, left : left + VIEW_SIZE]
     strength = 0.35 * rng.random() ** 3
-    return cv2.addWeighted(image, 1, noise, strength, -128 * strength)
+    image = cv2.addWeighted(image, 1, noise, strength, -128 * strength)
+    if rng.random() < 0.15:
+        quality = (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(50, 95)))
+        image = cv2.imdecode(cv2.imencode(".jpg", image, quality)[1], cv2.IMREAD_COLOR)
+    return image
+
+
+@cache
+def _off_centre() -> np.ndarray:
+    squares = np.linspace(-1, 1, VIEW_SIZE, dtype=np.float32) ** 2
+    return np.minimum(squares + squares[:, None], 1)
 
 
 @cache

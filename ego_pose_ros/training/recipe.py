@@ -9,7 +9,6 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
 import torch
 from tqdm.contrib.concurrent import thread_map
 
@@ -24,9 +23,9 @@ from ego_pose_ros.training.loop import Schedule, fit
 from ego_pose_ros.training.losses import detector_loss, lifter_loss
 from ego_pose_ros.training.sequences import Sequences, detect
 from ego_pose_ros.training.views import Views
+from ego_pose_ros.training.weights import load_weights, save_weights
 from ego_pose_ros.training.windows import Windows
 
-WEIGHTS_FILE = "weights.safetensors"
 _DETECTION_PASSES = 3
 _CALIBRATION_PAIRS = 64
 log = logging.getLogger(__name__)
@@ -39,6 +38,7 @@ class Run:
     data: list[Path]
     validation: Path
     folder: Path
+    start: Path | None  # a model to fine-tune
     detector_steps: int
     lifter_steps: int
     minutes: float | None
@@ -56,7 +56,11 @@ def train(run: Run) -> Path | None:
     views = Views(clips, augment=True), Views(held_out, augment=False)
 
     resuming = (run.folder / "detector/last.ckpt").exists()
-    detector = Detector(imagenet=not resuming).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    detector, lifter = Detector(imagenet=not (resuming or run.start)), Lifter()
+    if run.start:
+        load_weights("detector", detector, run.start)
+        load_weights("lifter", lifter, run.start)
+    detector.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     schedule = Schedule(run.detector_steps, batch_size=32, rate=3e-3, weight_decay=0.05)
     log.info("Training the detector on %d views", views[0].distinct)
     if not fit(
@@ -76,7 +80,6 @@ def train(run: Run) -> Path | None:
     )
     windows = Windows(detected, True), Windows(_detections(held_out, exported, "val", None), False)
 
-    lifter = Lifter()
     schedule = Schedule(run.lifter_steps, batch_size=128, rate=2e-3, weight_decay=0.1)
     log.info("Training the lifter on %d sequences", len(detected.baseline))
     if not fit(lifter, lifter_loss, schedule, windows, folder, deadline, run.workers):
@@ -89,10 +92,7 @@ def train(run: Run) -> Path | None:
             *(windows[1][0][key][None] for key in model.LifterInput._fields)
         )
         export_lifter(lifter, example, draft / model.LIFTER_FILE)
-        weights = torch.nn.ModuleDict({"detector": detector, "lifter": lifter}).half().state_dict()
-        (draft / WEIGHTS_FILE).write_bytes(
-            safetensors.torch.save({k: v.contiguous() for k, v in weights.items()})
-        )
+        save_weights({"detector": detector, "lifter": lifter}, draft)
         manifest = {
             "format_version": model.FORMAT_VERSION,
             "detector_steps": run.detector_steps,
