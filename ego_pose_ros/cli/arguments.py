@@ -3,6 +3,7 @@
 import argparse
 import math
 from pathlib import Path
+from typing import Any
 
 
 def count(text: str) -> int:
@@ -26,15 +27,29 @@ def _above(value: float, bound: int) -> float:
     return value
 
 
+class _OneOrSeveral(argparse.Action):
+    """Stores one path as itself, as a node's parameter takes it, and several as a list."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        setattr(namespace, self.dest, values if len(values) > 1 else values[0])
+
+
 def add_input_options(parser: argparse.ArgumentParser) -> None:
     """The options of the commands that track a recording."""
     parser.add_argument(
         "--calibration",
         type=Path,
+        nargs="+",
+        action=_OneOrSeveral,
         metavar="FILE",
-        help="Kalibr camchain (default: the recording's own)",
+        help="the rig's calibration, left camera first (default: the recording's own)",
     )
     parser.add_argument("--topics", nargs=2, metavar=("LEFT", "RIGHT"), help="a bag's image topics")
+    add_model_option(parser)
+
+
+def add_model_option(parser: argparse.ArgumentParser) -> None:
+    """The option of the commands that run a model."""
     parser.add_argument(
         "--model", type=Path, metavar="M", help="model folder (default: the shipped one)"
     )

@@ -5,6 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from ego_pose_ros.errors import InputError
+
+MIN_IMAGE_SIDE, MAX_IMAGE_SIDE = 32, 8192
+
 
 @dataclass(frozen=True)
 class Lens:
@@ -70,14 +74,34 @@ class Lens:
 
     def scaled(self, factor: float) -> "Lens":
         """The same lens for an image resized by `factor`."""
+        return self._stretched(int(self.width * factor), int(self.height * factor), factor, factor)
+
+    def resized(self, width: int, height: int) -> "Lens":
+        """The same lens for the whole image at another size. Another shape is refused."""
+        if not MIN_IMAGE_SIDE <= min(width, height) <= max(width, height) <= MAX_IMAGE_SIDE:
+            raise InputError(
+                f"The image is {width}x{height}. "
+                f"Give one of {MIN_IMAGE_SIDE} to {MAX_IMAGE_SIDE} pixels a side."
+            )
+        across, down = width / self.width, height / self.height
+        # Either side may have been rounded to a whole or an even pixel.
+        if abs(across - down) > 1 / self.width + 1 / self.height:
+            raise InputError(
+                f"The image is {width}x{height}, but the calibration is for "
+                f"{self.width}x{self.height}, which is another shape. Give the whole image, not "
+                "cropped or turned, or calibrate the camera at this size."
+            )
+        return self._stretched(width, height, across, down)
+
+    def _stretched(self, width: int, height: int, across: float, down: float) -> "Lens":
         return replace(
             self,
-            width=int(self.width * factor),
-            height=int(self.height * factor),
-            fx=self.fx * factor,
-            fy=self.fy * factor,
-            cx=(self.cx + 0.5) * factor - 0.5,
-            cy=(self.cy + 0.5) * factor - 0.5,
+            width=width,
+            height=height,
+            fx=self.fx * across,
+            fy=self.fy * down,
+            cx=(self.cx + 0.5) * across - 0.5,
+            cy=(self.cy + 0.5) * down - 0.5,
         )
 
 

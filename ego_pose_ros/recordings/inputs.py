@@ -1,12 +1,13 @@
 """Opens any kind of input as a rig and its stereo frames."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.calibration import load_rig
+from ego_pose_ros.geometry.calibration.formats import UnknownSizeError
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.recordings import video
 from ego_pose_ros.recordings.bag_reader import Bag, is_bag
@@ -32,19 +33,22 @@ class Recording:
 
 
 def open_recording(
-    path: Path, calibration: Path | None = None, topics: tuple[str, str] | None = None
+    path: Path,
+    calibration: Path | Sequence[Path] | None = None,
+    topics: tuple[str, str] | None = None,
 ) -> Recording:
     """Open a bag, a folder with left.mp4, right.mp4 and rig.yaml, or side-by-side video.
 
-    `calibration` replaces the recording's own. `topics` names a bag's left and right images.
+    `calibration`, one file or several, replaces the recording's own. `topics` names a bag's left
+    and right images.
     """
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
-    rig = load_rig(calibration) if calibration else None
+    files = [calibration] if isinstance(calibration, Path) else calibration or []
     if is_bag(path):
         bag = Bag(path)
         topics = bag.camera_topics(topics)
-        rig = _required(rig or bag.rig(), path)
+        rig = _required(_load(files, bag.frames(topics)) or bag.rig(), path)
         return Recording(path, rig, bag.count(topics[0]), partial(bag.frames, topics))
     if path.is_dir():
         left, right, own = (_member(path, name) for name in ("left.mp4", "right.mp4", "rig.yaml"))
@@ -53,11 +57,27 @@ def open_recording(
                 f"{path} is not a recording. Give a folder with left.mp4 and right.mp4, a bag "
                 "folder with metadata.yaml, or a side-by-side video."
             )
-        rig = _required(rig or (load_rig(own) if own else None), path)
+        rig = _required(_load(files or ([own] if own else []), video.read_pair(left, right)), path)
         return Recording(path, rig, video.frame_count(left), partial(video.read_pair, left, right))
     length = None if path.is_char_device() else video.frame_count(path)
-    rig = _required(rig, path)
+    whole = iter(()) if path.is_char_device() else video.read_pair(path, path)
+    rig = _required(_load(files, whole, views_across=2), path)
     return Recording(path, rig, length, partial(video.read_side_by_side, path, rig))
+
+
+def _load(
+    files: Sequence[Path], frames: Iterator[StereoFrame], views_across: int = 1
+) -> Rig | None:
+    """The rig of some files. Those that give no image size take the first frame's."""
+    if not files:
+        return None
+    try:
+        return load_rig(*files)
+    except UnknownSizeError:
+        if (frame := next(frames, None)) is None:
+            raise
+        height, width = frame.left.shape[:2]
+        return load_rig(*files, image_size=(width // views_across, height))
 
 
 def _member(folder: Path, name: str) -> Path | None:
@@ -68,7 +88,7 @@ def _member(folder: Path, name: str) -> Path | None:
 def _required(rig: Rig | None, path: Path) -> Rig:
     if rig is None:
         raise InputError(
-            f"{path} holds no calibration. Give a Kalibr camchain "
-            "(--calibration FILE, or calibration:=FILE)."
+            f"{path} holds no calibration. Give the rig's "
+            "(--calibration FILE..., or calibration:=FILE)."
         )
     return rig
