@@ -1,0 +1,85 @@
+"""Find the wearer's 2D joints in one camera's image."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ego_pose_ros.cli.arguments import add_model_option
+from ego_pose_ros.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    add = parser.add_argument
+    add("image", type=Path, metavar="IMAGE", help="a whole frame, at any scale")
+    add(
+        "--calibration",
+        type=Path,
+        nargs="+",
+        required=True,
+        metavar="FILE",
+        help="of a stereo rig, or of one camera with the wearer at the bottom of its image",
+    )
+    add("--side", choices=("left", "right"), help="the stereo rig's camera (default: left)")
+    add("--json", action="store_true", help="print JSON: {joint: [column, row, confidence]}")
+    add("--out", type=Path, metavar="PICTURE", help="draw the visible joints, as PNG or JPEG")
+    add_model_option(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    """Detect, draw and print."""
+    import cv2
+
+    from ego_pose_ros.evaluation.drawing import _draw_skeleton
+    from ego_pose_ros.files import staged
+    from ego_pose_ros.geometry.calibration import load_calibration
+    from ego_pose_ros.geometry.rig import SIDES, Rig
+    from ego_pose_ros.geometry.skeleton import JOINT_NAMES
+    from ego_pose_ros.pose.single_view import ViewDetector
+
+    image = _read_image(options.image)
+    if options.out and options.out.suffix.lower() not in _PICTURE_SUFFIXES:
+        raise InputError(f"Cannot write a picture to {options.out}. Give NAME.png or NAME.jpg.")
+    if options.out and options.out.exists() and options.out.samefile(options.image):
+        raise InputError(f"{options.out} is the image itself. Choose another --out.")
+    size = image.shape[1], image.shape[0]
+    calibration = load_calibration(*options.calibration, image_size=size)
+    if options.side and not isinstance(calibration, Rig):
+        raise InputError("The calibration has one camera. Drop --side, or give the stereo rig's.")
+    found = ViewDetector(calibration, SIDES.index(options.side or "left"), options.model)(image)
+
+    if options.out:
+        _draw_skeleton(image, found.pixels, found.confidence > 0.5)
+        with staged(options.out) as draft:
+            bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+            draft.write_bytes(cv2.imencode(draft.suffix.lower(), bgr)[1].tobytes())
+    joints = {
+        name: [*pixel.round(1).tolist(), round(float(confidence), 3)]
+        for name, pixel, confidence in zip(JOINT_NAMES, found.pixels, found.confidence, strict=True)
+    }
+    if options.json:
+        print(json.dumps(joints))
+        return
+    print(f"{'joint':16}{'column':>8}{'row':>8}  confidence")
+    for name, (column, row, confidence) in joints.items():
+        print(f"{name:16}{column:8.1f}{row:8.1f}  {confidence:.2f}")
+
+
+def _read_image(path: Path) -> "np.ndarray":
+    import cv2
+    import numpy as np
+
+    data = np.fromfile(path, np.uint8)
+    try:
+        image = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB)
+    except cv2.error:  # an empty file, or more pixels than OpenCV allows
+        image = None
+    if image is None:
+        raise InputError(f"Cannot read {path} as an image. Give a whole PNG or JPEG file.")
+    return image

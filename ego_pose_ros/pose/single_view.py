@@ -1,0 +1,74 @@
+"""The wearer's 2D joints in one camera's image."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ego_pose_ros.errors import InputError
+from ego_pose_ros.geometry.lens import Lens, angle_from_axis
+from ego_pose_ros.geometry.rig import Rig
+from ego_pose_ros.geometry.transforms import rigid, unit
+from ego_pose_ros.geometry.virtual import HELMET_FROM_VIEW, from_view, view_resamplers
+from ego_pose_ros.pose.model import SHIPPED_MODEL, Model
+
+
+@dataclass(frozen=True)
+class ImageJoints:
+    """The joints of `JOINT_NAMES` in one image. Hidden joints are located too."""
+
+    pixels: np.ndarray  # (22, 2) column and row; finite, but they may miss the image
+    confidence: np.ndarray  # (22,) the chance that the joint is visible; 0 off the image
+
+
+class ViewDetector:
+    """Finds joints in single images, each by itself.
+
+    Args:
+        calibration: A rig, or one lens, for which the wearer is taken to be at the bottom.
+        side: The rig's camera that took the images: 0 is left and 1 is right.
+        model: A model folder; the shipped model by default.
+    """
+
+    def __init__(
+        self, calibration: Lens | Rig, side: int = 0, model: str | os.PathLike[str] | None = None
+    ) -> None:
+        self._detect = Model(Path(model or SHIPPED_MODEL), threads=1).detect
+        if isinstance(calibration, Rig):
+            self._lens = calibration.lenses[side]
+            self._helmet_from_camera = calibration.helmet_from_camera[side, :3, :3]
+        else:
+            self._lens, self._helmet_from_camera = calibration, HELMET_FROM_VIEW
+
+    def __call__(self, image: np.ndarray) -> ImageJoints:
+        """Run on RGB uint8 (height, width, 3), of the calibrated size or scaled from it."""
+        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
+            raise InputError(
+                f"The image is {image.dtype} of shape {image.shape}. "
+                "Pass RGB as uint8 of shape (height, width, 3)."
+            )
+        lens = self._lens.resized(image.shape[1], image.shape[0])
+        twins = Rig((lens, lens), rigid(np.stack([self._helmet_from_camera] * 2)))
+        view = view_resamplers(twins, self._detect.view_size)[0](image)
+        # The detector mirrors its second view, so the same view twice gives two estimates.
+        coordinates, seen = merge_estimates(self._detect(np.stack([view, view])).joints)
+        rays = from_view(coordinates) @ self._helmet_from_camera
+        pixels = lens.project(_within(rays, lens.max_angle))
+        return ImageJoints(pixels, seen * lens.contains(lens.project(rays)))
+
+
+def merge_estimates(joints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """View coordinates (22, 2) and chance seen (22,) from the detector's joints (2, 22, 5).
+
+    Each estimate counts by the inverse of its heatmap's variance.
+    """
+    weights = np.exp(-2 * joints[..., 3:4].astype(float))
+    merged = (weights * joints).sum(axis=0) / weights.sum(axis=0)
+    return merged[:, :2], merged[:, 4]
+
+
+def _within(rays: np.ndarray, limit: float) -> np.ndarray:
+    """Bend rays that a lens's model cannot describe back to just inside its limit."""
+    angle = np.minimum(angle_from_axis(rays), limit - 1e-6)[:, None]
+    return np.hstack([unit(rays[:, :2]) * np.sin(angle), np.cos(angle)])
