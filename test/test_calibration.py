@@ -14,7 +14,7 @@ from ego_pose_ros import InputError, load_rig
 from ego_pose_ros.geometry.calibration import format_rig, load_lens, parse_rig
 from ego_pose_ros.geometry.lens import Lens
 from ego_pose_ros.geometry.transforms import invert, rigid
-from ego_pose_ros.nodes.graph import CONFIG
+from ego_pose_ros.nodes.graph import CONFIG, DEMO_RECORDING
 from ego_pose_ros.recordings.inputs import open_recording
 from ego_pose_ros.recordings.video import write_video
 
@@ -159,12 +159,14 @@ def test_the_example_rig():
         "\ufeff" + TEXT,
         TEXT.replace("\n", "\r\n"),
         "%YAML:1.0\n" + TEXT,
+        ("%YAML:1.0\n" + TEXT).replace("\n", "\r"),
+        TEXT.replace(" ", "\xa0"),
         TEXT.upper(),
         TEXT + "  rostopic: /cam1\ncam2: {}\n",
         TEXT.replace("-0.12", "-12e-2"),
         TEXT.replace("[872, 872]", "&size [872, 872]", 1).replace("n: [872, 872]", "n: *size"),
     ],
-    ids=["bom", "crlf", "opencv", "upper-case", "extra-keys", "exponent", "alias"],
+    ids=["bom", "crlf", "opencv", "cr", "nbsp", "upper-case", "extra-keys", "exponent", "alias"],
 )
 def test_files_as_people_save_them(tmp_path, text):
     (tmp_path / "rig.yaml").write_bytes(text.encode())
@@ -185,7 +187,9 @@ def test_files_as_people_save_them(tmp_path, text):
         ("cam1:", "cam0:", "`cam0` is given twice"),
         ("T_cn_cnm1", "other", "transform between the cameras is missing"),
         ("[0.0, 0.0, 0.0, 1.0]", "[-0.12, 0.0, 0.0, 1.0]", "row by row"),
-        ("435.5, 435.5", "435,5, 435,5", "4 numbers, finite and with a decimal point"),
+        ("435.5, 435.5", "435,5, 435,5", "4 numbers, not 6"),
+        ("  camera_model", "\tcamera_model", r"line 4.*\\tcamera_model"),
+        (TEXT, "", "is empty"),
         ("cam", "kam", "none of the keys"),
     ],
 )
@@ -233,12 +237,27 @@ def test_stated_extrinsics_replace_those_of_a_projection_matrix(tmp_path):
         (["3 -230 0 1e-3\n"], "five lines"),
         (["4 -230 0 1e-3\n1 0\n318 402\n1 0 0\n640 800"], "announces 4 terms and has 3"),
         (['{"size": [1, 2,]}'], "not valid JSON"),
+        ([basalt("kb4", kb4(LENSES[0]) | {"k2": np.nan})], "k2` has a null, NaN"),
         (["<opencv_storage>"], "not valid XML"),
     ],
 )
 def test_what_files_lack_is_asked_for_by_name(tmp_path, contents, cause):
     with pytest.raises(InputError, match=cause):
         load_rig(*save(tmp_path, *contents))
+
+
+def test_track_takes_several_files(refusal, tmp_path):
+    files = save(tmp_path, *FORMATS["ros-mono"])
+    message = refusal(
+        "track",
+        DEMO_RECORDING,
+        "--no-mapping",
+        "--out",
+        tmp_path / "r.npz",
+        "--calibration",
+        *files,
+    )
+    assert "calibration is for 800x640" in message
 
 
 ALIASES = "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 50}]\n" for n in range(9))

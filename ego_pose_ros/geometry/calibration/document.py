@@ -39,7 +39,7 @@ class Section:
         for key in spellings:
             if values := self._values(key):
                 entry = Section(f"{self.name}.{key}".lstrip("."), values[0])
-                if any(value != values[0] for value in values):
+                if any(value != values[0] for value in values[1:]):
                     raise InputError(f"{entry} is given twice, with different values. Keep one.")
                 return entry
         raise InputError(f"{self} has no `{spellings[0]}`. Add it.")
@@ -66,8 +66,10 @@ class Section:
         except (TypeError, ValueError, OverflowError) as error:
             reason = str(error)[:80]
             raise InputError(f"{self} must hold {amount}, such as -1.5 ({reason}).") from error
-        if count not in (None, values.size) or not (np.abs(values) < 1e12).all():
-            raise InputError(f"{self} must hold {amount}, finite and with a decimal point.")
+        if count not in (None, values.size):
+            raise InputError(f"{self} must hold {amount}, not {values.size}. Copy it whole.")
+        if not (np.abs(values) < 1e12).all():
+            raise InputError(f"{self} has a null, NaN or huge value. Calibrate again.")
         return values.ravel()
 
     def fields(self, *keys: str) -> np.ndarray:
@@ -83,17 +85,25 @@ def parse_document(text: str) -> Section:
     """Read YAML, JSON, OpenCV's XML or OCamCalib's lines, whichever the text is."""
     if len(text) > MAX_FILE_BYTES:
         raise InputError("It is over 1 MB. Give the file that the calibration tool wrote.")
+    # Text copied from a web page brings no-break spaces.
+    text = "\n".join(text.replace("\xa0", " ").splitlines())
     lines = [content for line in text.splitlines() if (content := line.partition("#")[0].strip())]
-    first = lines[0] if lines else ""
+    if not lines:
+        raise InputError("It is empty. Export it again.")
+    first = lines[0]
     if re.fullmatch(r"\d+\s[-+.,\deE\s]+", first):
         return _ocamcalib(lines)
-    syntax, parse = {"{": ("JSON", _json), "<": ("XML", _xml)}.get(first[:1], ("YAML", _yaml))
+    syntaxes = {"{": ("JSON", _json), "/": ("JSON", _json), "<": ("XML", _xml)}
+    syntax, parse = syntaxes.get(first[0], ("YAML", _yaml))
     try:
         tree = parse(text)
     except RecursionError as error:
         raise InputError(_TOO_BIG) from error
     except (ValueError, yaml.YAMLError, ElementTree.ParseError) as error:
         reason = " ".join(str(error).replace('in "<unicode string>",', "at").split())
+        if mark := getattr(error, "problem_mark", None):
+            # Quoting the line shows a tab or another stray character.
+            reason += "".join(f": {line[:60]!r}" for line in text.split("\n")[mark.line :][:1])
         raise InputError(f"It is not valid {syntax}. Mend it: {reason}") from error
     _check_extent(tree)
     return Section("", tree)
