@@ -5,11 +5,11 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from ego_pose_ros.cli import demo, detect, evaluate, simulate, track, train
+from ego_pose_ros.cli import assets, demo, detect, evaluate, simulate, track, train
 from ego_pose_ros.errors import InputError
 
 # Each module has `add_arguments` and `run`, and imports heavy libraries only inside `run`.
-_COMMANDS = (demo, track, detect, evaluate, simulate, train)
+_COMMANDS = (demo, track, detect, evaluate, assets, simulate, train)
 _REMEDIES = {
     "pycolmap open3d": 'Run pip install ".[mapping]" in the source folder, or pass --no-mapping.',
     "torch timm lightning onnx onnxscript safetensors embreex threadpoolctl": (

@@ -1,0 +1,1 @@
+"""Turns public motion, bodies, garments and textures into the simulator's assets folder."""
