@@ -14,7 +14,7 @@ _HEIGHT_METRES = (1.5, 1.95)
 _RANGES = {
     "age": (0.62, 1.0),
     "muscle": (0.2, 0.9),
-    "height": (0.15, 0.75),
+    "height": (0.1, 0.55),
     "cupsize": (0.2, 0.8),
     "firmness": (0.3, 0.8),
 }
