@@ -13,7 +13,7 @@ from ego_pose_ros.geometry.transforms import unit
 from ego_pose_ros.simulation.assets import MOTION_FPS
 from ego_pose_ros.sources.bvh import Capture
 
-# A T-pose with the arms 8 degrees down: each joint's parent and offset. `?` is l, or r when mirrored.
+# A T-pose with the arms 8 degrees down: each joint's parent and offset. `?` is l, or r mirrored.
 _TRUNK = {
     "pelvis": ("", (0, 0, 0)),
     "spine": ("pelvis", (0, 0.17, 0)),
