@@ -10,7 +10,7 @@ find_package(std_msgs REQUIRED)
 include(cmake/ros_wheels.cmake)
 
 rosidl_generate_interfaces(${PROJECT_NAME}
-  msg/BodyView.msg msg/Joint.msg msg/SceneDepth.msg msg/Skeleton.msg msg/View.msg
+  msg/BodyView.msg msg/Joint.msg msg/SceneDepth.msg msg/Skeleton.msg msg/View.msg srv/SaveMap.srv
   DEPENDENCIES geometry_msgs sensor_msgs std_msgs
 )
 

@@ -20,5 +20,9 @@
 
 /ego_pose/mapping:
   ros__parameters:
-    # Where the body masks come from.
+    # Where the body masks come from: detector, or sam for segment-anything.
     segmenter: detector
+    # An official checkpoint file, or facebook/sam-vit-base, -large or -huge on Hugging Face.
+    sam_weights: facebook/sam-vit-base
+    # The save_map service writes here, and nowhere else.
+    map_folder: ~/ego_pose_maps

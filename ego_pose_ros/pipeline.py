@@ -2,23 +2,19 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.pose.tracker import PoseTracker
 from ego_pose_ros.records import DEPTH_LAG_FRAMES, FrameResult, SceneDepth, StereoFrame
 
+if TYPE_CHECKING:
+    from ego_pose_ros.mapping.mapper import SceneMapper
+
 
 def process(
-    frames: Iterable[StereoFrame], rig: Rig, model: Path | None = None, mapping: bool = True
+    frames: Iterable[StereoFrame], tracker: PoseTracker, mapper: "SceneMapper | None"
 ) -> Iterator[FrameResult]:
     """Yield a result for every frame. Depth reaches the tracker as late as it does live."""
-    tracker = PoseTracker(rig, model)
-    mapper = None
-    if mapping:
-        from ego_pose_ros.mapping.mapper import SceneMapper
-
-        mapper = SceneMapper(rig)
     in_flight: deque[SceneDepth] = deque()
     for frame in frames:
         if len(in_flight) == DEPTH_LAG_FRAMES:

@@ -47,6 +47,7 @@ class BodyView:
     joints: np.ndarray  # (2, 22, 2) from -1 to 1 across the view, x right and y down
     confidence: np.ndarray  # (2, 22) the chance that the joint is visible
     masks: np.ndarray  # (2, h, w) bool, True on the wearer and the helmet
+    positions: np.ndarray  # (22, 3) the skeleton, by which mapping finds the floor; NaN if none
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,11 @@ class SceneDepth:
     stamp: float
     reason: str  # why it is not valid; empty when it is
     range: np.ndarray  # (2, h, w) along `geometry.virtual.depth_rays`; NaN where unknown
+    filled: np.ndarray  # (2, h, w) bool: the range is the floor plane's, not a measured one
+    # (4,) the floor underfoot in the helmet frame: its upward unit normal and the helmet's height
+    # above it. NaN between floors, as on stairs.
+    floor: np.ndarray
+    map_number: int  # poses of different maps are unrelated; 0 unless valid
     map_from_helmet: np.ndarray  # (4, 4)
     odom_from_helmet: np.ndarray  # (4, 4)
     twist: np.ndarray  # (6,) the helmet's linear and angular velocity, in its own frame
@@ -77,18 +83,13 @@ class SceneDepth:
     @classmethod
     def invalid(cls, stamp: float, reason: str) -> "SceneDepth":
         """The record of a frame that could not be mapped."""
-        shapes = ((2, DEPTH_SIZE, DEPTH_SIZE), (4, 4), (4, 4), (6,))
-        return cls(stamp, reason, *(np.full(shape, np.nan) for shape in shapes))
+        ranges, pose = np.full((2, DEPTH_SIZE, DEPTH_SIZE), np.nan), np.full((4, 4), np.nan)
+        return cls(stamp, reason, ranges, ranges > 0, pose[2], 0, pose, pose, np.full(6, np.nan))
 
     @property
     def valid(self) -> bool:
         """Whether the depth and the poses can be trusted."""
         return not self.reason
-
-    @property
-    def floor(self) -> np.ndarray:
-        """The floor in the helmet frame, (4,): the upward unit normal and the helmet's height."""
-        return self.map_from_helmet[2]
 
 
 @dataclass(frozen=True)

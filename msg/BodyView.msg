@@ -9,3 +9,7 @@ string[] joint_names
 # The cameras on the wearer's left and right.
 View left
 View right
+
+# The skeleton's x, y and z in the helmet frame, joint after joint; NaN when there is none.
+# Mapping tells the floor from a table by it.
+float64[66] positions

@@ -1,4 +1,5 @@
 import os
+import shutil
 from itertools import islice
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from hypothesis import settings
 from ego_pose_ros.cli.main import main
 from ego_pose_ros.nodes.graph import DEMO_RECORDING
 from ego_pose_ros.recordings.inputs import open_recording
+from ego_pose_ros.recordings.video import write_video
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 settings.register_profile("quick", derandomize=True, max_examples=50, deadline=None, database=None)
@@ -61,3 +63,18 @@ def refusal(capsys):
         return line
 
     return run
+
+
+def save_video(path, pictures):
+    with write_video(path, 25, quality=10) as append:
+        for picture in pictures:
+            append(picture)
+
+
+@pytest.fixture
+def short(tmp_path, frames):
+    folder = tmp_path / "short"
+    save_video(folder / "left.mp4", [frame.left for frame in frames[:16]])
+    save_video(folder / "right.mp4", [frame.right for frame in frames[:16]])
+    shutil.copy(DEMO_RECORDING / "rig.yaml", folder)
+    return folder

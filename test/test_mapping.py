@@ -6,12 +6,12 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from ego_pose_ros import PoseTracker, SceneMapper
-from ego_pose_ros.geometry.stereo import grid_rays, range_towards
+from ego_pose_ros.evaluation.scenes import score_scenes
 from ego_pose_ros.geometry.transforms import advance, apply, invert, rigid
 from ego_pose_ros.geometry.virtual import depth_rays, virtual_rig
-from ego_pose_ros.mapping.floor import Floor
 from ego_pose_ros.mapping.solver import Keyframe, Solver
-from ego_pose_ros.mapping.surface import Surface
+from ego_pose_ros.nodes.graph import DEMO_RECORDING
+from ego_pose_ros.records import SceneDepth
 
 
 @pytest.fixture(scope="module")
@@ -31,15 +31,15 @@ def scenes(rig, frames, views):
 
 def test_the_path_is_metric_and_level(scenes, truth):
     valid = [index for index, scene in enumerate(scenes) if scene.valid]
-    assert len(valid) >= 50
+    assert len(valid) >= 57
     found, true = (
         np.array([scenes[i].map_from_helmet for i in valid]),
         truth["map_from_helmet"][valid],
     )
     paths = [poses[:, :3, 3] - poses[:, :3, 3].mean(axis=0) for poses in (found, true)]
     assert np.ptp(paths[1], axis=0).max() > 0.5
-    assert Rotation.align_vectors(*paths)[1] / np.sqrt(len(valid)) < 0.02
-    np.testing.assert_allclose(found[:, 2], true[:, 2], atol=0.05)
+    assert Rotation.align_vectors(*paths)[1] / np.sqrt(len(valid)) < 0.01
+    np.testing.assert_allclose(found[:, 2], true[:, 2], atol=0.03)
 
 
 def test_depth_matches_the_room_also_behind_the_body(rig, scenes, truth):
@@ -49,33 +49,77 @@ def test_depth_matches_the_room_also_behind_the_body(rig, scenes, truth):
         cv2.remap(truth[key][11].astype(np.float32), pixels, None, cv2.INTER_NEAREST)
         for key in ("scene_range", "body_mask")
     )
-    found = scenes[truth["range_frames"][11]].range[0]
+    scene = scenes[truth["range_frames"][11]]
+    found = scene.range[0]
     for region in ((true > 0) & (true < 3) & (hidden == flag) for flag in (0, 1)):
-        assert np.isfinite(found[region]).mean() > 0.35
-        assert np.nanmedian(np.abs(found[region] / true[region] - 1)) < 0.04
+        assert np.isfinite(found[region]).mean() > 0.6
+        assert np.nanmedian(np.abs(found[region] / true[region] - 1)) < 0.025
+    assert scene.filled[0][hidden == 1].mean() > 2 * scene.filled[0][hidden == 0].mean()
+    filled = depth_rays()[scene.filled[0]] * found[scene.filled[0], None] + (0, rig.baseline / 2, 0)
+    np.testing.assert_allclose(apply(scene.map_from_helmet, filled)[:, 2], 0, atol=1e-4)
 
 
-def test_darkness_is_invalid_and_mapping_recovers_without_a_jump_in_odom(rig, frames, views):
-    mapper, black, scenes = SceneMapper(rig), np.zeros_like(frames[0].left), []
-    for index, (frame, view) in enumerate(zip(frames, views, strict=True)):
-        images = (black, black) if 20 <= index < 35 else (frame.left, frame.right)
-        scenes.append(mapper.step(*images, view))
-    assert scenes[19].valid
-    assert all(scene.reason and np.isnan(scene.range).all() for scene in scenes[20:35])
-    resumed = next(scene for scene in scenes[35:] if scene.valid)
+def remapped(rig, frames, views, dark=(), order=range(60)):
+    mapper, black = SceneMapper(rig), np.zeros_like(frames[0].left)
+    return mapper, [
+        mapper.step(*((black, black) if i in dark else (frames[i].left, frames[i].right)), views[i])
+        for i in order
+    ]
+
+
+def test_after_darkness_it_returns_to_the_same_map_without_a_jump_in_odom(
+    rig, frames, views, scenes
+):
+    again = remapped(rig, frames, views, dark=range(20, 35))[1]
+    assert again[19].valid
+    assert all(scene.reason and np.isnan(scene.range).all() for scene in again[20:35])
+    resumed = next(index for index in range(35, 42) if again[index].valid)
+    assert again[-1].map_number == again[19].map_number == 1
+    np.testing.assert_allclose(again[-1].map_from_helmet, scenes[-1].map_from_helmet, atol=0.05)
+    moved = (invert(again[19].odom_from_helmet) @ again[resumed].odom_from_helmet)[:3, 3]
     assert (
-        np.linalg.norm((invert(scenes[19].odom_from_helmet) @ resumed.odom_from_helmet)[:3, 3])
-        < 0.5
+        np.linalg.norm(moved)
+        < 0.25
+        < np.linalg.norm((again[resumed].map_from_helmet - again[19].map_from_helmet)[:3, 3])
     )
 
 
+def test_an_unknown_place_begins_a_new_map(rig, frames, views):
+    mapper, scenes = remapped(rig, frames, views, order=range(10))
+    for frame, view in zip(frames[40:50], views[40:50], strict=True):
+        scenes.append(mapper.step(255 - frame.left, 255 - frame.right, view))
+    assert (scenes[9].map_number, scenes[-1].map_number) == (1, 2)
+
+
+def test_dropped_and_repeated_frames_keep_the_map(rig, frames, views, scenes):
+    order = [*range(8), 7, *(i for i in range(8, 60) if i % 7 not in (0, 1, 4))]
+    again = remapped(rig, frames, views, order=order)[1]
+    assert [scene.reason for scene in again[4:] if not scene.valid] == ["the stamp repeats"]
+    np.testing.assert_allclose(again[-1].map_from_helmet, scenes[59].map_from_helmet, atol=0.04)
+
+
 def test_a_stamp_that_goes_back_begins_a_new_map(rig, frames, views, scenes):
-    mapper = SceneMapper(rig)
-    for _ in range(2):
-        again = [
-            mapper.step(f.left, f.right, view) for f, view in zip(frames[:15], views, strict=False)
-        ]
-    np.testing.assert_allclose(again[14].map_from_helmet, scenes[14].map_from_helmet, atol=1e-6)
+    again = remapped(rig, frames, views, order=[*range(15), *range(15)])[1]
+    assert again[-1].map_number == 2
+    np.testing.assert_allclose(again[-1].map_from_helmet, scenes[14].map_from_helmet, atol=1e-6)
+
+
+def test_scores_have_known_values(rig, truth):
+    poses = rigid(np.eye(3), (3, 0, 0.01)) @ truth["map_from_helmet"]
+    poses[:, 0, 3] += 0.004 * (-1) ** np.arange(150)
+    pixels = rig.lenses[0].scaled(0.25).project(depth_rays() @ rig.helmet_from_camera[0, :3, :3])
+    scenes = [SceneDepth.invalid(0, "lost")] * 150
+    for index in range(30, 150):
+        ranges = truth["scene_range"][index // 5].astype(np.float32)
+        ranges = cv2.remap(ranges, np.nan_to_num(pixels).astype(np.float32), None, cv2.INTER_LINEAR)
+        factor = 1.2 if index < 60 else 1.02
+        scenes[index] = replace(
+            scenes[index], reason="", range=factor * ranges[None], map_from_helmet=poses[index]
+        )
+    scores = score_scenes(scenes, rig, DEMO_RECORDING / "truth.npz")
+    found = scores.valid_percent, scores.path_mm, scores.height_mm, scores.range_percent
+    assert found == pytest.approx((80, 4, 10, 2), abs=0.05)
+    assert (scores.wrong_frames_percent, scores.covered_percent) == (25, 100)
 
 
 def test_a_masked_scene_cannot_be_mapped(rig, frames, views):
@@ -108,32 +152,3 @@ def test_bundle_adjustment_restores_the_baselines_scale():
     pose, inliers = solver.locate(points, pixels)
     np.testing.assert_allclose(pose, poses[2], atol=1e-4)
     assert inliers.sum(axis=1).tolist() == [70, 80]
-
-
-def test_the_floor_is_found_under_a_larger_table():
-    rng = np.random.default_rng(0)
-    levels = [
-        rng.uniform((-1, -1, z - 0.01), (1, 1, z + 0.01), (n, 3))
-        for z, n in ((-0.8, 900), (-1.55, 600))
-    ]
-    tilt, floor = Rotation.from_euler("y", 0.3), Floor()
-    for _ in range(2):
-        assert not floor.known
-        floor.update(tilt.apply(np.concatenate(levels)), np.zeros(3), np.array([0, 0, 1.0]))
-    assert floor.known
-    np.testing.assert_allclose(
-        apply(floor.map_from_world, tilt.apply(levels[1]))[:, 2], 0, atol=0.015
-    )
-
-
-def test_the_surface_remembers_what_is_near_and_forgets_what_is_far():
-    rays, surface, down = grid_rays(), Surface(), np.array([[0, 0, -1.0]])
-    ranges = np.where(rays[..., 2] < -0.6, 1.5 / -rays[..., 2], np.nan)
-    np.testing.assert_allclose(range_towards(ranges, down), 1.5, atol=1e-3)
-    points = (rays * ranges[..., None])[np.isfinite(ranges)][::7]
-    for x in (0.0, 20.0):
-        for _ in range(2):
-            surface.fuse(ranges, points + np.array([x, 0, 0]), rigid(np.eye(3), (x, 0, 0)))
-        surface.remesh(np.array([x, 0, 0]))
-        np.testing.assert_allclose(surface.cast(np.array([x + 0.1, 0.1, 0]), down), 1.5, atol=0.01)
-    assert np.isinf(surface.cast(np.array([0.1, 0.1, 0]), down))

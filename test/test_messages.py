@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from rclpy.serialization import deserialize_message, serialize_message
 from scipy.spatial.transform import Rotation
 
-from ego_pose_ros import InputError
+from ego_pose_ros import InputError, PoseTracker, SceneMapper
 from ego_pose_ros.geometry.lens import Lens
 from ego_pose_ros.messages import body, fields, images, markers, scene
 from ego_pose_ros.messages.topics import COMPRESSED_IMAGE, IMAGE, TYPES
@@ -21,7 +21,7 @@ RGB = np.random.default_rng(0).integers(0, 256, (6, 10, 3), np.uint8)
 
 @pytest.fixture(scope="module")
 def result(frames, rig):
-    return list(process(frames[:15], rig))[-1]
+    return list(process(frames[:15], PoseTracker(rig), SceneMapper(rig)))[-1]
 
 
 @pytest.fixture(scope="module")

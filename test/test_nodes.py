@@ -12,9 +12,11 @@ import numpy as np
 import pytest
 import rclpy
 import yaml
+from ego_pose_ros.srv import SaveMap
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import qos_profile_sensor_data
 from scipy.spatial.transform import Rotation
+from std_srvs.srv import Trigger
 
 from ego_pose_ros import JOINT_NAMES
 from ego_pose_ros.geometry.transforms import rigid
@@ -39,6 +41,7 @@ class Probe:
         self.executor = SingleThreadedExecutor(context=context)
         self.executor.add_node(self.node)
         self.heard = defaultdict(list)
+        self.clock = itertools.count(10**12, 40_000_000)
 
     def listen(self, *topics):
         for topic in topics:
@@ -82,9 +85,24 @@ class Probe:
 
         for _ in range(30):
             self.send(stamp, left, right)
-            if self.wait(answers, 2):
+            if self.wait(answers, 10 if self.heard[topic] else 2):
                 return answers()[0]
         raise AssertionError(f"nothing came on {topic}")
+
+    def play(self, frames, until):
+        """Feed frames, round and round, until a condition holds. Returns whether it did."""
+        deadline = time.monotonic() + 180
+        for frame in itertools.cycle(frames):
+            if until() or time.monotonic() > deadline:
+                return until()
+            self.answer("scene_depth", EPOCH + next(self.clock), frame.left, frame.right)
+
+    def call(self, service, kind, **request):
+        client = self.node.create_client(kind, absolute(service))
+        assert client.wait_for_service(60)
+        future = client.call_async(kind.Request(**request))
+        assert self.wait(future.done)
+        return future.result()
 
     def diagnosed(self, node, text):
         def reports():
@@ -124,6 +142,13 @@ def test_pose_and_mapping_publish_the_truth(probe, frames, truth):
     )
     probe.drive()
     with running(describe(Options(calibration=RIG))) as processes:
+        # Each pair of endpoints is matched in its own time, and what is sent before is lost.
+        def silent():
+            children = {t.child_frame_id for m in probe.heard["/tf"] for t in m.transforms}
+            edges = {"ego_pose/odom", "ego_pose/neck"} - children
+            return [*edges, *(topic for topic, heard in probe.heard.items() if not heard)]
+
+        assert probe.play(frames, lambda: not silent()), silent()
         scenes = [
             probe.answer("scene_depth", EPOCH + f.stamp_ns, f.left, f.right) for f in frames[:40]
         ]
@@ -137,9 +162,7 @@ def test_pose_and_mapping_publish_the_truth(probe, frames, truth):
                 if stamp_ns(t) == last
             }
 
-        assert probe.wait(
-            lambda: len(edges()) == 24 and all(probe.heard[topic] for topic in probe.heard)
-        )
+        assert probe.wait(lambda: len(edges()) == 24), scenes[-1].reason
         assert probe.wait(lambda: stamp_ns(probe.heard["skeleton"][-1]) == last)
     assert [process.returncode for process in processes.values()] == [0, 0]
 
@@ -167,6 +190,36 @@ def test_pose_and_mapping_publish_the_truth(probe, frames, truth):
     assert not any(
         stamp_ns(m.transforms[0]) in invalid for m in probe.heard["/tf"] if len(m.transforms) == 2
     )
+
+
+def test_services_save_and_reset_the_map(probe, frames, tmp_path):
+    probe.listen("scene_depth")
+    probe.drive()
+
+    def in_map(number):
+        return lambda: any(scene.map_number >= number for scene in probe.heard["scene_depth"])
+
+    with running(describe(Options(calibration=RIG, map_folder=str(tmp_path / "maps")))):
+        assert probe.play(frames, in_map(1))
+        saved = probe.call("save_map", SaveMap, name="lab")
+        assert (saved.success, saved.message) == (True, str(tmp_path / "maps/lab.ply"))
+        assert "never overwritten" in probe.call("save_map", SaveMap, name="lab").message
+        assert not probe.call("save_map", SaveMap, name="../lab").success
+        assert probe.call("reset_map", Trigger).success
+        assert "no map" in probe.call("save_map", SaveMap, name="empty").message
+        assert probe.play(frames, in_map(2))
+    assert [path.name for path in tmp_path.rglob("*.ply")] == ["lab.ply"]
+
+
+def test_mapping_goes_on_when_segment_anything_fails(probe, frames, tmp_path):
+    (tmp_path / "sam.pth").write_bytes(b"damaged")
+    probe.listen("scene_depth")
+    probe.drive()
+    options = Options(calibration=RIG, segmenter="sam", sam_weights=str(tmp_path / "sam.pth"))
+    with running(describe(options)) as processes:
+        assert probe.diagnosed("mapping", "sam.pth is not a torch checkpoint")
+        assert probe.play(frames, lambda: any(scene.valid for scene in probe.heard["scene_depth"]))
+    assert processes["mapping"].returncode == 0
 
 
 def test_the_pose_node_alone_takes_compressed_best_effort_input_and_survives_bad_frames(
@@ -226,7 +279,7 @@ def test_under_sim_time_the_camera_keeps_the_stamps_and_drives_the_clock(probe, 
 def test_the_demo_leaves_a_film_and_a_bag_that_can_be_tracked_again(probe, cli, refusal, tmp_path):
     cli("demo", "--out", tmp_path)
     bag, truth = Bag(tmp_path / "bag"), DEMO_RECORDING / "truth.npz"
-    assert any(message.used_depth for _, message in bag.messages([bag.find("skeleton")]))
+    assert any(message.valid for _, message in bag.messages([bag.find("scene_depth")]))
     assert bag.count("/tf") > bag.count(bag.find("skeleton"))
     with av.open(tmp_path / "demo.mp4") as film:
         assert film.streams.video[0].frames == 150

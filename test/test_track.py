@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
-import pytest
+from conftest import save_video
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from ego_pose_ros import JOINT_NAMES
@@ -13,24 +13,8 @@ from ego_pose_ros.messages.fields import Frames
 from ego_pose_ros.messages.topics import IMAGE
 from ego_pose_ros.messages.typestore import build, typestore
 from ego_pose_ros.nodes.graph import CONFIG, DEMO_RECORDING
-from ego_pose_ros.recordings.video import write_video
 
 RIG, TRUTH = DEMO_RECORDING / "rig.yaml", DEMO_RECORDING / "truth.npz"
-
-
-def save_video(path, pictures):
-    with write_video(path, 25, quality=10) as append:
-        for picture in pictures:
-            append(picture)
-
-
-@pytest.fixture
-def short(tmp_path, frames):
-    folder = tmp_path / "short"
-    save_video(folder / "left.mp4", [frame.left for frame in frames[:16]])
-    save_video(folder / "right.mp4", [frame.right for frame in frames[:16]])
-    shutil.copy(RIG, folder)
-    return folder
 
 
 def driver_bag(path, frames, topics, storage=StoragePlugin.SQLITE3):
@@ -53,7 +37,16 @@ def driver_bag(path, frames, topics, storage=StoragePlugin.SQLITE3):
 
 
 def test_the_result_of_the_shipped_recording(cli, tmp_path):
-    cli("track", DEMO_RECORDING, "--out", tmp_path / "r.npz", "--with-depth")
+    cli(
+        "track",
+        DEMO_RECORDING,
+        "--out",
+        tmp_path / "r.npz",
+        "--with-depth",
+        "--mesh",
+        tmp_path / "m.ply",
+    )
+    assert (tmp_path / "m.ply").stat().st_size > 100_000
     result = np.load(tmp_path / "r.npz")
     shapes = {
         "positions": (150, 22, 3),
@@ -66,7 +59,7 @@ def test_the_result_of_the_shipped_recording(cli, tmp_path):
     assert {key: result[key].shape for key in shapes} == shapes
     assert (tuple(result["joint_names"]), result["format_version"]) == (JOINT_NAMES, 1)
     valid = result["depth_valid"]
-    assert valid.mean() > 0.85
+    assert valid.mean() > 0.95
     assert np.isnan(result["map_from_helmet"][~valid]).all()
     assert result["used_depth"].argmax() == valid.argmax() + 2
     scores = json.loads(cli("evaluate", tmp_path / "r.npz", TRUTH, "--json"))

@@ -25,7 +25,8 @@ def track(tracker, frames):
 
 def level_scene(stamp, twist=(0, 0, 0, 0, 0, 0)):
     pose = advance(np.array([0, 0, 1.6, 0, 0, 0]), 1)
-    return SceneDepth(stamp, "", np.full((2, 64, 64), 2.0), pose, pose, np.array(twist, float))
+    ranges = np.full((2, 64, 64), 2.0)
+    return SceneDepth(stamp, "", ranges, ranges < 0, pose[2], 1, pose, pose, np.array(twist, float))
 
 
 def test_joints_are_near_the_truth_and_sigma_is_of_their_size(tracker, frames, truth):

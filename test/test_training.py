@@ -11,7 +11,7 @@ from ego_pose_ros.pose.model import SHIPPED_MODEL, Model
 from ego_pose_ros.pose.window import Window
 from ego_pose_ros.training.augmentation import Remount
 from ego_pose_ros.training.loop import Schedule, fit
-from ego_pose_ros.training.recipe import WEIGHTS_FILE
+from ego_pose_ros.training.weights import WEIGHTS_FILE
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,6 @@
 import argparse
 import math
 from pathlib import Path
-from typing import Any
 
 
 def count(text: str) -> int:
@@ -27,20 +26,12 @@ def _above(value: float, bound: int) -> float:
     return value
 
 
-class _OneOrSeveral(argparse.Action):
-    """Stores one path as itself, as a node's parameter takes it, and several as a list."""
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
-        setattr(namespace, self.dest, values if len(values) > 1 else values[0])
-
-
 def add_input_options(parser: argparse.ArgumentParser) -> None:
     """The options of the commands that track a recording."""
     parser.add_argument(
         "--calibration",
         type=Path,
         nargs="+",
-        action=_OneOrSeveral,
         metavar="FILE",
         help="the rig's calibration, left camera first (default: the recording's own)",
     )

@@ -4,6 +4,7 @@ import argparse
 import itertools
 import os
 import signal
+import tempfile
 from pathlib import Path
 
 from ego_pose_ros.cli.arguments import add_input_options
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Check the input, run the graph, and film the bag."""
     from ego_pose_ros.evaluation.film import write_film
+    from ego_pose_ros.geometry.calibration import format_rig
     from ego_pose_ros.nodes.graph import DEMO_RECORDING, Options, describe
     from ego_pose_ros.nodes.processes import play_to_end
     from ego_pose_ros.pose.tracker import PoseTracker
@@ -42,20 +44,23 @@ def run(options: argparse.Namespace) -> None:
     seconds = sum(abs(after - before) for before, after in itertools.pairwise(stamps))
 
     left_topic, right_topic = options.topics or ("", "")
+    scratch = tempfile.TemporaryDirectory()
     graph = Options(
         input=str(recording.path),
-        calibration=str(options.calibration or ""),
+        calibration=str(Path(scratch.name) / "rig.yaml"),
         left_topic=left_topic,
         right_topic=right_topic,
         model=str(options.model or ""),
         record=True,
         bag=str(folder / "bag"),
     )
+    Path(graph.calibration).write_text(format_rig(recording.rig))
     folder.mkdir(parents=True, exist_ok=True)
     os.environ.setdefault("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the nodes are stopped too
     print(f"Playing {len(stamps)} frames through the camera, pose and mapping nodes", flush=True)
-    play_to_end(describe(graph), _START_SECONDS + 3 * seconds)
+    with scratch:
+        play_to_end(describe(graph), _START_SECONDS + 3 * seconds)
     write_film(folder / "bag", folder / "demo.mp4")
     print(f"Wrote {folder / 'bag'} and {folder / 'demo.mp4'}")
 

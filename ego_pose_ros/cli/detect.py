@@ -36,7 +36,7 @@ def run(options: argparse.Namespace) -> None:
     """Detect, draw and print."""
     import cv2
 
-    from ego_pose_ros.evaluation.drawing import _draw_skeleton
+    from ego_pose_ros.evaluation.drawing import draw_skeleton
     from ego_pose_ros.files import staged
     from ego_pose_ros.geometry.calibration import load_calibration
     from ego_pose_ros.geometry.rig import SIDES, Rig
@@ -55,7 +55,7 @@ def run(options: argparse.Namespace) -> None:
     found = ViewDetector(calibration, SIDES.index(options.side or "left"), options.model)(image)
 
     if options.out:
-        _draw_skeleton(image, found.pixels, found.confidence > 0.5)
+        draw_skeleton(image, found.pixels, found.confidence > 0.5)
         with staged(options.out) as draft:
             bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
             draft.write_bytes(cv2.imencode(draft.suffix.lower(), bgr)[1].tobytes())

@@ -5,14 +5,14 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from ego_pose_ros.cli import assets, demo, detect, evaluate, simulate, track, train
+from ego_pose_ros.cli import assets, benchmark, demo, detect, evaluate, simulate, track, train
 from ego_pose_ros.errors import InputError
 
 # Each module has `add_arguments` and `run`, and imports heavy libraries only inside `run`.
-_COMMANDS = (demo, track, detect, evaluate, assets, simulate, train)
+_COMMANDS = (demo, track, detect, evaluate, benchmark, assets, simulate, train)
 _REMEDIES = {
     "pycolmap open3d": 'Run pip install ".[mapping]" in the source folder, or pass --no-mapping.',
-    "torch timm lightning onnx onnxscript safetensors embreex threadpoolctl": (
+    "torch timm lightning onnx onnxscript safetensors embreex": (
         'Run pip install ".[train]" in the source folder.'
     ),
 }

@@ -19,7 +19,7 @@ _LIGHT = unit(np.array([0.5, 0.2, 0.85]))
 def draw_view(image: np.ndarray, view: BodyView, side: int) -> np.ndarray:
     """One virtual view with the joints that its camera sees."""
     picture = image.copy()
-    _draw_skeleton(
+    draw_skeleton(
         picture, (view.joints[side] + 1) * len(image) / 2 - 0.5, view.confidence[side] > 0.5
     )
     return picture
@@ -57,7 +57,7 @@ def draw_scene(
     if np.isfinite(joints).all():
         for start, end in project(joints * (1, 1, 0))[BONES, :2].astype(int).tolist():
             cv2.line(picture, start, end, (60, 66, 78), size // 110, cv2.LINE_AA)
-        _draw_skeleton(picture, project(joints)[:, :2], np.ones(len(joints), bool))
+        draw_skeleton(picture, project(joints)[:, :2], np.ones(len(joints), bool))
     return picture
 
 
@@ -69,7 +69,8 @@ def caption(picture: np.ndarray, text: str) -> np.ndarray:
     return picture
 
 
-def _draw_skeleton(picture: np.ndarray, pixels: np.ndarray, shown: np.ndarray) -> None:
+def draw_skeleton(picture: np.ndarray, pixels: np.ndarray, shown: np.ndarray) -> None:
+    """Draw the `shown` joints (22,) at their pixels (22, 2), and the bones between them."""
     points, colours = np.rint(pixels).astype(int).tolist(), JOINT_COLOURS.tolist()
     width = max(1, len(picture) // 160)
     for parent, child in BONES[shown[BONES].all(axis=1)]:

@@ -38,9 +38,14 @@ def axes_from(z: np.ndarray, y_hint: np.ndarray) -> np.ndarray:
 
 
 def twist_between(before: np.ndarray, after: np.ndarray, seconds: float) -> np.ndarray:
-    """Linear (m/s) then angular (rad/s) velocity, (..., 6), in the moving frame."""
+    """Linear (m/s) then angular (rad/s) velocity, (..., 6), in the moving frame.
+
+    The two poses must be less than half a turn apart.
+    """
     step = invert(before) @ after
-    turn = Rotation.from_matrix(step[..., :3, :3]).as_rotvec()
+    skew = (step[..., [2, 0, 1], [1, 2, 0]] - step[..., [1, 2, 0], [2, 0, 1]]) / 2
+    cosine = (np.trace(step, axis1=-2, axis2=-1) - 2) / 2
+    turn = unit(skew) * np.arctan2(np.linalg.norm(skew, axis=-1), cosine)[..., None]
     return np.concatenate([step[..., :3, 3], turn], axis=-1) / seconds
 
 

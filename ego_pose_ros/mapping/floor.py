@@ -1,82 +1,173 @@
-"""The floor plane, found in stereo points and averaged over keyframes."""
+"""The floor: the plane that the wearer's body rests on. It keeps the map level."""
+
+from collections import deque
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from ego_pose_ros.geometry.transforms import axes_from, invert, rigid, unit
+from ego_pose_ros.geometry.transforms import apply, axes_from, invert, rigid, unit
 
-_TOLERANCE = 0.05
-_MIN_POINTS = 120
-_HYPOTHESES = 300
-_MAX_LEAN = np.radians(40)
-_HEIGHTS = (0.3, 2.3)
-# The running mean forgets after this many keyframes, so that it follows the odometry's drift.
-_MEMORY = 12
+_TOLERANCE = 0.04
+_MIN_POINTS = 40
+_HYPOTHESES = 400
+# Points that spread less than this about a line, as on a stair's tread, do not fix a plane.
+_MIN_SPREAD = 0.1
+# The lowest joint is expected this far above the floor, give or take the second figure.
+_CONTACT, _CONTACT_SPREAD = 0.04, 0.16
+_MAX_GAP = 2.5 * _CONTACT_SPREAD
+# Feet that stay further than this from the floor for longer than a jump are on another one.
+_STEP_METRES, _JUMP_SECONDS = 0.3, 0.8
+# The level is fitted to this many sightings, so that it follows the odometry's drift.
+_MEMORY = 8
+# Of a point of weight one, in metres, and of an edge's lean, in radians.
+_POINT_ERROR, _EDGE_ERROR = 0.02, 0.015
+# Seen from nearly straight above, any edge on the floor looks upright.
+_MAX_STEEPNESS = np.cos(np.radians(35))
+# The map is as reluctant to tilt and to rise as this many good points would make it.
+_STIFFNESS = np.diag([3.0, 3.0, 10.0]) / _POINT_ERROR**2
+# Each round of the fit ignores what is further off than three errors times one of these.
+_FIRST_LENIENCIES, _LENIENCIES = np.geomspace(4, 1, 16), (2, 1.5, 1, 1)
+# After this many sightings, each may correct only what odometry can have drifted since the last.
+_SETTLING, _MAX_DRIFT = 4, np.array([0.003, 0.003, 0.006])
+_UP = np.array([0.0, 0.0, 1.0])
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What one frame shows, in the frame of the odometry's world."""
+
+    stamp: float
+    eye: np.ndarray  # (3,)
+    points: np.ndarray  # (N, 3)
+    weights: np.ndarray  # (N,) inverse variances
+    edges: np.ndarray  # (2, M, 3) as from `FeatureTracker.straight_edges`
+    joints: np.ndarray  # (22, 3), NaN without a skeleton
 
 
 class Floor:
-    """The plane n . p + d = 0 in the world frame, with n up."""
+    """Levels one stretch of odometry, and knows the height of the floor underfoot."""
 
-    def __init__(self) -> None:
-        self._plane = np.zeros(4)
-        self._sightings = 0
+    def __init__(self, map_from_world: np.ndarray, stamp: float) -> None:
+        self.map_from_world = map_from_world
+        self.height: float | None = 0.0  # None between floors
+        self._sightings: deque[Sighting] = deque(maxlen=_MEMORY)
+        self._contact_stamp, self._count = stamp, 0
 
-    @property
-    def known(self) -> bool:
-        """Whether two keyframes have agreed on it."""
-        return self._sightings >= 2
+    @classmethod
+    def find(cls, seen: Sighting, left: np.ndarray) -> "Floor | None":
+        """The floor in a first sighting, if any. The map's y will be nearest the vector `left`."""
+        plane = _search(seen)
+        if plane is None:
+            return None
+        up = plane[:3]
+        foot = seen.eye - (seen.eye @ up + plane[3]) * up
+        floor = cls(invert(rigid(axes_from(up, left), foot)), seen.stamp)
+        floor._level(seen)
+        points = apply(floor.map_from_world, seen.points)
+        resting = abs(floor._feet(seen)) < _MAX_GAP
+        return (
+            floor if resting and _spans_plane(points[np.abs(points[:, 2]) < _TOLERANCE]) else None
+        )
 
-    @property
-    def map_from_world(self) -> np.ndarray:
-        """Levels the world: z up, z = 0 on the floor, under the world's origin."""
-        up, height = self._plane[:3], self._plane[3]
-        return invert(rigid(axes_from(up, np.array([0.0, 1.0, 0.0])), -height * up))
+    def update(self, seen: Sighting) -> None:
+        """Correct the level, and follow the wearer to other floors."""
+        feet = self._feet(seen)
+        if self.height is not None and not abs(feet - self.height) > _STEP_METRES:
+            self._contact_stamp = seen.stamp
+        elif self.height is None or seen.stamp - self._contact_stamp > _JUMP_SECONDS:
+            self.height = _height_near(apply(self.map_from_world, seen.points), feet)
+        self._level(seen)
 
-    def update(self, points: np.ndarray, eye: np.ndarray, up: np.ndarray) -> None:
-        """Take in world points (N, 3) seen from `eye`. A rough `up` guides the first search."""
-        if self._sightings:
-            heights = points @ self._plane[:3] + self._plane[3]
-            # Nothing lies under a floor: this was a table.
-            if (heights < -0.3).sum() > max(_MIN_POINTS, (np.abs(heights) < _TOLERANCE).sum()):
-                self._sightings = 0
-        start = self._plane if self._sightings else _search(points, eye, up)
-        plane = None if start is None else _refine(start, points)
-        if plane is not None:
-            self._sightings += 1
-            self._plane += (plane - self._plane) / min(self._sightings, _MEMORY)
-            self._plane /= np.linalg.norm(self._plane[:3])
-        elif not self.known:
-            self._sightings = 0
+    def _feet(self, seen: Sighting) -> float:
+        """The height of whatever the body rests on; NaN without a skeleton."""
+        return apply(self.map_from_world, seen.joints)[:, 2].min() - _CONTACT
+
+    def _level(self, seen: Sighting) -> None:
+        """Tilt and lift the map until the floor's points lie flat and upright edges stand upright.
+
+        The floor alone leaves degrees of tilt: the body hides most of it.
+        """
+        self._count += 1
+        settled = self._count > _SETTLING
+        offsets = np.abs(apply(self.map_from_world, seen.points)[:, 2] - (self.height or 0))
+        near = (offsets < 0.25) & (self.height is not None)
+        # Stairs and walls cut through any plane; only a floor gathers on one.
+        if settled and 2 * seen.weights[offsets < _TOLERANCE].sum() < seen.weights[near].sum():
+            near[:] = False
+        lean, steepness = np.abs(seen.edges @ self.map_from_world[2, :3])
+        upright = (lean < 0.2) & (steepness < _MAX_STEEPNESS)
+        self._sightings.append(
+            replace(
+                seen,
+                points=seen.points[near],
+                weights=seen.weights[near],
+                edges=seen.edges[0, upright],
+            )
+        )
+        points, weights, edges = (
+            np.concatenate([getattr(sighting, part) for sighting in self._sightings])
+            for part in ("points", "weights", "edges")
+        )
+        eye = apply(self.map_from_world, seen.eye[None])[0]
+        pivot = np.append(eye[:2], self.height or 0)
+        rows = np.vstack(
+            [apply(self.map_from_world, points) - pivot, edges @ self.map_from_world[:3, :3].T]
+        )
+        # Each row asks that z = a x + b y + c, with c only for points, in units of its error.
+        precision = np.append(np.sqrt(weights) / _POINT_ERROR, np.full(len(edges), 1 / _EDGE_ERROR))
+        terms = np.array([*rows.T[:2], np.arange(len(rows)) < len(points)]) * precision
+        targets, correction = rows[:, 2] * precision, np.zeros(3)
+        for leniency in _LENIENCIES if settled else _FIRST_LENIENCIES:
+            misfit = (targets - correction @ terms) / (3 * leniency)
+            weighted = terms * np.maximum(1 - misfit**2, 0) ** 2
+            correction = np.linalg.solve(weighted @ terms.T + _STIFFNESS, weighted @ targets)
+        if settled:
+            correction = np.clip(correction / 2, -_MAX_DRIFT, _MAX_DRIFT)
+        turn = Rotation.from_rotvec((-correction[1], correction[0], 0)).as_matrix()
+        shift = eye - turn @ eye - correction[2] * _UP  # about the eye, which then hardly moves
+        self.map_from_world = rigid(turn, shift) @ self.map_from_world
 
 
-def _search(points: np.ndarray, eye: np.ndarray, up: np.ndarray) -> np.ndarray | None:
-    """Of the planes through three points, the one with most points on it and fewest below."""
-    if len(points) < _MIN_POINTS:
+def _spans_plane(points: np.ndarray) -> bool:
+    return len(points) >= _MIN_POINTS and (
+        np.linalg.eigvalsh(np.cov(points[:, :2].T))[0] > _MIN_SPREAD**2
+    )
+
+
+def _height_near(points: np.ndarray, feet: float) -> float | None:
+    """The height of a wide, level surface under the feet."""
+    near = points[np.abs(points[:, 2] - feet) < _STEP_METRES / 2]
+    if len(near) < _MIN_POINTS:
         return None
-    a, b, c = points[np.random.default_rng(0).integers(len(points), size=(3, _HYPOTHESES))]
+    height = float(np.median(near[:, 2]))
+    level = near[np.abs(near[:, 2] - height) < _TOLERANCE]
+    if len(level) < 0.75 * len(near) or not _spans_plane(level):
+        return None
+    return 0.0 if abs(height) < 2 * _TOLERANCE else height
+
+
+def _search(seen: Sighting) -> np.ndarray | None:
+    """The best plane through three points: many on it, few below, and the body resting on it.
+
+    The body tells a floor from a table or a wall in any posture, which the head's tilt cannot.
+    """
+    points, rng = seen.points, np.random.default_rng(0)
+    if len(points) < _MIN_POINTS or not np.isfinite(seen.joints).all():
+        return None
+    a, b, c = points[rng.integers(len(points), size=(3, 10 * _HYPOTHESES))]
     normals = unit(np.cross(b - a, c - a))
-    normals *= np.sign(normals @ up)[:, None]
-    planes = np.column_stack([normals, -(normals * a).sum(axis=1)])
-    height = normals @ eye + planes[:, 3]
-    planes = planes[
-        (normals @ up > np.cos(_MAX_LEAN)) & (height > _HEIGHTS[0]) & (height < _HEIGHTS[1])
-    ]
+    normals *= np.sign(np.einsum("ij,ij->i", normals, seen.eye - a))[:, None]
+    planes = np.column_stack([normals, -np.einsum("ij,ij->i", normals, a)])
+    gaps = (planes[:, :3] @ seen.joints.T + planes[:, 3:]).min(axis=1) - _CONTACT
+    likely = np.flatnonzero((np.abs(gaps) < _MAX_GAP) & normals.any(axis=1))
+    planes, gaps = planes[likely[:_HYPOTHESES]], gaps[likely[:_HYPOTHESES]]
     if not len(planes):
         return None
-    heights = planes[:, :3] @ points.T + planes[:, 3:]
-    scores = (np.abs(heights) < _TOLERANCE).sum(axis=1) - 3 * (heights < -3 * _TOLERANCE).sum(
-        axis=1
-    )
-    return planes[scores.argmax()]
-
-
-def _refine(plane: np.ndarray, points: np.ndarray) -> np.ndarray | None:
-    for tolerance in (2 * _TOLERANCE, _TOLERANCE, _TOLERANCE):
-        near = points[np.abs(points @ plane[:3] + plane[3]) < tolerance]
-        if len(near) < _MIN_POINTS:
-            return None
-        variances, axes = np.linalg.eigh(np.cov(near.T))
-        if variances[1] < 0.15**2:  # a strip does not fix a plane
-            return None
-        normal = axes[:, 0] * np.sign(axes[:, 0] @ plane[:3])
-        plane = np.append(normal, -normal @ near.mean(axis=0))
-    return plane
+    heights = (planes[:, :3] @ points.T + planes[:, 3:]).astype(np.float32)
+    on = np.maximum(1 - (heights / _TOLERANCE) ** 2, 0) @ seen.weights
+    below = (heights < -4 * _TOLERANCE) @ seen.weights
+    lean, steepness = np.abs(seen.edges @ planes[:, :3].T)
+    upright = ((lean < 3 * _EDGE_ERROR) & (steepness < _MAX_STEEPNESS)).sum(axis=0)
+    scores = (on - 2 * below) * np.sqrt(1 + upright) / (1 + (gaps / _CONTACT_SPREAD) ** 2)
+    return planes[scores.argmax()] if scores.max() > 0 else None

@@ -1,119 +1,209 @@
 """SceneMapper: stereo frames and body masks in; the helmet's pose and scene depth out."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 
 from ego_pose_ros.geometry.rig import Rig
-from ego_pose_ros.geometry.skeleton import JOINT
-from ego_pose_ros.geometry.stereo import StereoMatcher
-from ego_pose_ros.geometry.transforms import apply, rigid, unit
-from ego_pose_ros.geometry.virtual import camera_centres, depth_rays, from_view
-from ego_pose_ros.mapping.features import FeatureTracker
-from ego_pose_ros.mapping.floor import Floor
+from ego_pose_ros.geometry.stereo import GOOD_ERROR, RangeImage, StereoMatcher
+from ego_pose_ros.geometry.transforms import apply, rigid
+from ego_pose_ros.geometry.virtual import camera_centres, depth_rays
+from ego_pose_ros.mapping.atlas import Atlas
+from ego_pose_ros.mapping.features import FeatureTracker, View
+from ego_pose_ros.mapping.floor import Floor, Sighting
 from ego_pose_ros.mapping.odometry import Odometry
+from ego_pose_ros.mapping.places import describe
+from ego_pose_ros.mapping.segmenter import BackgroundSegmenter
 from ego_pose_ros.mapping.solver import Solver
 from ego_pose_ros.mapping.surface import MAX_RANGE, Surface
 from ego_pose_ros.records import BodyView, SceneDepth, SurfaceMesh
 
-# Tracking is tried against the old map for this long before a new one is begun.
-_PATIENCE_SECONDS = 0.3
-_REMESH_KEYFRAMES = 5
-# The body hides the floor under it. Within this radius, holes are filled from the floor plane.
-_FILLED_METRES = 1.2
+# Tracking is tried against the last keyframe for this many frames and seconds, then begun anew.
+_PATIENCE_FRAMES, _PATIENCE_SECONDS = 2, 0.5
+_SURVEY_SECONDS = 0.23
+_REMESH_SURVEYS = 3
+# For this many surveys after a start, every one is meshed and looked up in the earlier maps.
+_FIRST_SURVEYS = 4
+# Depth is wrong when most of the fresh stereo is further than this from it, by a margin of rays.
+_MAX_DISAGREEMENT, _DOUBTFUL_RAYS = 0.12, 30
+_TRUSTED_WEIGHT = 0.15
+_FLAT_METRES = 0.05
 _MASK_SIZE = 96
-_LOWER_BODY = [JOINT[f"{side}_{part}"] for side in ("left", "right") for part in ("hip", "ankle")]
 
 
 class SceneMapper:
-    """Maps the scene from one rig's frames, given in order. A lasting loss begins a new map."""
+    """Maps the scene from one rig's frames, given in order.
 
-    def __init__(self, rig: Rig) -> None:
-        self._rig = rig
+    Args:
+        rig: From `load_rig`.
+        segmenter: Gives the body masks of the fused depth, in place of the detector's.
+    """
+
+    def __init__(self, rig: Rig, segmenter: BackgroundSegmenter | None = None) -> None:
+        self._rig, self._segmenter = rig, segmenter
         self._features = FeatureTracker(rig)
         self._solver = Solver(self._features.rig)
         self._stereo = StereoMatcher(rig)
         self._centres = camera_centres(rig.baseline)
+        self._helmet_from_eye = rigid(np.eye(3), self._centres[0])
         self._odom_from_helmet = np.eye(4)
-        self._stamp = self._tracked_stamp = -np.inf
-        self.reset()
+        self._atlas = Atlas()
+        self._stamp = -np.inf
+        self._restart()
 
     def reset(self) -> None:
-        """Forget the map. The odom frame goes on from where it was."""
-        self._odometry = Odometry(self._features, self._solver)
-        self._floor = Floor()
-        self._surface = Surface()
-        self._keyframes = 0
+        """Forget every map. The odom frame goes on from where it was."""
+        self._atlas.clear()
+        self._restart()
 
     def step(self, left: np.ndarray, right: np.ndarray, view: BodyView) -> SceneDepth:
         """Map two RGB uint8 images, given the `Pose.view` that `PoseTracker.step` made of them."""
         self._rig.check_images(left, right)
-        if (
-            self._keyframes
-            and not self._stamp < view.stamp < self._tracked_stamp + _PATIENCE_SECONDS
-        ):
+        if view.stamp == self._stamp:
+            return SceneDepth.invalid(view.stamp, "the stamp repeats")
+        if view.stamp < self._stamp:
             self.reset()
         self._stamp = view.stamp
         greys = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (left, right)]
-        masks = np.stack([_widened(mask) for mask in view.masks])
+        views = self._features.prepare(greys, np.stack([_widened(mask) for mask in view.masks]))
 
-        motion = self._odometry.step(self._features.prepare(greys, masks), view.stamp)
+        reason = self._track(views, view.stamp)
+        # The two slow steps take turns, unless a survey is overdue.
+        delay = _SURVEY_SECONDS / 2 if self._odometry.at_keyframe and self._surveys > 1 else 0
+        if not reason and view.stamp >= self._survey_due + delay:
+            reason = self._survey((left, right), self._stereo(greys), views[0], view)
+        if self._segmenter:
+            self._segmenter.deliver()
+        if not reason and self._surveys < 2:
+            reason = "levelling the map"
+        return SceneDepth.invalid(view.stamp, reason) if reason else self._render(view.stamp)
+
+    def mesh(self, whole: bool = False) -> SurfaceMesh | None:
+        """The current map's surface, or a coarse one near the helmet. None until there is a map."""
+        return self._atlas.current.surface.mesh(whole) if self._atlas.current else None
+
+    def _restart(self) -> None:
+        self._odometry = Odometry(self._features, self._solver)
+        self._floor: Floor | None = None
+        self._failures = self._surveys = 0
+        self._survey_due = -np.inf
+
+    def _track(self, views: list[View], stamp: float) -> str:
+        """Find the helmet's pose. Returns why that failed, or nothing."""
+        if self._failures >= _PATIENCE_FRAMES or stamp - self._odometry.stamp > _PATIENCE_SECONDS:
+            self._restart()
+        started = self._odometry.started
+        motion = self._odometry.step(views, stamp)
         if motion is None:
-            if not self._keyframes:
-                self._odometry = Odometry(self._features, self._solver)
-            reason = "tracking lost" if self._keyframes else "too little texture to start"
-            return SceneDepth.invalid(view.stamp, reason)
-        self._tracked_stamp = view.stamp
+            self._failures += 1
+            return "tracking lost" if started else "too little texture"
+        self._failures = 0
         self._odom_from_helmet = self._odom_from_helmet @ motion
-        if self._odometry.at_keyframe:
-            self._fuse(greys, masks, view)
-        if not self._floor.known or self._surface.empty:
-            return SceneDepth.invalid(view.stamp, "looking for the floor")
+        return ""
 
-        map_from_helmet = self._floor.map_from_world @ self._odometry.world_from_helmet
-        ranges = self._render(map_from_helmet)
-        return SceneDepth(
-            view.stamp, "", ranges, map_from_helmet, self._odom_from_helmet, self._odometry.twist
-        )
-
-    def mesh(self) -> SurfaceMesh | None:
-        """The surface near the helmet, in the map frame; None until there is a map."""
-        if not self._floor.known or self._surface.empty:
-            return None
-        return self._surface.preview(self._floor.map_from_world)
-
-    def _fuse(self, greys: list[np.ndarray], masks: np.ndarray, view: BodyView) -> None:
-        world_from_eye = self._odometry.world_from_helmet @ rigid(np.eye(3), self._centres[0])
-        eye = world_from_eye[:3, 3]
-        ranges = self._stereo(greys, masks)
-        sparse = ranges[::4, ::4]
-        near = sparse < MAX_RANGE
-        points = apply(world_from_eye, self._stereo.rays[::4, ::4][near] * sparse[near, None])
-
-        # Legs point at the floor more surely than the cameras do.
-        down = unit(from_view(view.joints[:, _LOWER_BODY]).mean(axis=(0, 1)))
-        self._floor.update(points, eye, world_from_eye[:3, :3] @ -down)
-        self._surface.fuse(ranges, points, world_from_eye)
-        self._keyframes += 1
-        if self._keyframes > 1 and (
-            self._surface.empty or self._keyframes % _REMESH_KEYFRAMES == 0
-        ):
-            self._surface.remesh(eye)
-
-    def _render(self, map_from_helmet: np.ndarray) -> np.ndarray:
-        inside = np.isfinite(depth_rays()[..., 0])
-        rays = depth_rays()[inside]
+    def _survey(
+        self, images: tuple[np.ndarray, np.ndarray], dense: RangeImage, left: View, body: BodyView
+    ) -> str:
+        """Level, place and extend the map by dense stereo. Returns why it is unfit, or nothing."""
+        scene = dense.without(body.masks)
         world_from_helmet = self._odometry.world_from_helmet
-        origins = apply(world_from_helmet, self._centres)[:, None]
-        measured = self._surface.cast(origins, rays @ world_from_helmet[:3, :3].T)
-
-        descent = np.maximum(-rays @ map_from_helmet[2, :3], 1e-6)
-        to_floor = apply(map_from_helmet, self._centres)[:, 2:] / descent
-        underfoot = (to_floor > 0) & (to_floor**2 * (1 - descent**2) < _FILLED_METRES**2)
-        ranges = np.full((2, *inside.shape), np.nan, np.float32)
-        ranges[:, inside] = np.where(
-            np.isfinite(measured), measured, np.where(underfoot, to_floor, np.nan)
+        world_from_eye = world_from_helmet @ self._helmet_from_eye
+        offsets, weights = scene.samples(3, MAX_RANGE)
+        landmarks, errors = self._odometry.landmarks()
+        seen = Sighting(
+            stamp=body.stamp,
+            eye=world_from_eye[:3, 3],
+            points=np.vstack([apply(world_from_eye, offsets), landmarks]),
+            weights=np.append(weights, 1 / (0.1 + (errors / GOOD_ERROR) ** 2)),
+            edges=self._features.straight_edges(left) @ world_from_helmet[:3, :3].T,
+            joints=apply(world_from_helmet, body.positions),
         )
-        return ranges
+        if self._floor is None:
+            self._floor = Floor.find(seen, world_from_helmet[:3, 1])
+            if self._floor is None:
+                return "looking for the floor under a wearer"
+            self._atlas.begin()
+        else:
+            self._floor.update(seen)
+        self._surveys += 1
+        self._survey_due = body.stamp + _SURVEY_SECONDS / (2 if self._surveys == 1 else 1)
+        early = self._surveys <= _FIRST_SURVEYS
+        offsets = offsets[weights > _TRUSTED_WEIGHT]
+        returned = self._visit(self._floor, left, offsets, world_from_eye, early)
+
+        assert self._atlas.current is not None
+        surface, map_from_eye = (
+            self._atlas.current.surface,
+            self._floor.map_from_world @ world_from_eye,
+        )
+        if returned:
+            surface.remesh(map_from_eye[:3, 3])
+        errors = np.abs(surface.compare(offsets, map_from_eye) - 1)
+        if (errors > _MAX_DISAGREEMENT).sum() > (
+            errors <= _MAX_DISAGREEMENT
+        ).sum() + _DOUBTFUL_RAYS:
+            self._restart()
+            return "the map disagrees with what the cameras see"
+        fuse = partial(_fuse, surface, dense, map_from_eye)
+        # A new map cannot wait for a slow segmenter.
+        if not (self._surveys > 1 and self._segmenter and self._segmenter.take(images, body, fuse)):
+            surface.fuse(scene, map_from_eye)
+        if early or self._surveys % _REMESH_SURVEYS == 0:
+            surface.remesh(map_from_eye[:3, 3])
+        return ""
+
+    def _visit(
+        self, floor: Floor, left: View, offsets: np.ndarray, world_from_eye: np.ndarray, early: bool
+    ) -> bool:
+        """Note this place. Returns whether it has led back into an earlier map."""
+        assert self._atlas.current is not None
+        map_from_eye = floor.map_from_world @ world_from_eye
+        due = early or self._atlas.current.places.due(map_from_eye[:3, 3], self._stamp)
+        if floor.height is None or not due:
+            return False
+        place = describe(left, map_from_eye, floor.height, self._stamp)
+        moved = self._atlas.visit(place, offsets, map_from_eye)
+        if moved is not None:
+            floor.map_from_world = moved @ floor.map_from_world
+            floor.height += moved[2, 3]
+        return moved is not None
+
+    def _render(self, stamp: float) -> SceneDepth:
+        assert self._floor is not None and self._atlas.current is not None
+        map_from_helmet = self._floor.map_from_world @ self._odometry.world_from_helmet
+        height = np.nan if self._floor.height is None else self._floor.height
+        inside = np.isfinite(depth_rays()[..., 0])
+        rays = depth_rays()[inside] @ map_from_helmet[:3, :3].T
+        origins = apply(map_from_helmet, self._centres)[:, None]
+        measured = self._atlas.current.surface.cast(origins, rays)
+        to_floor = (origins[..., 2] - height) / np.maximum(-rays[:, 2], 1e-6)
+        # A ray that slips through a hole in the floor may still meet something beyond it.
+        holes = ~(measured < 1.15 * to_floor) & (to_floor > 0) & (to_floor < MAX_RANGE)
+        # Where the surface is the floor, the plane is the better measure of it.
+        flat = np.abs(measured - to_floor) * -rays[:, 2] < _FLAT_METRES
+        measured = np.where(flat & (rays[:, 2] < 0), to_floor, measured)
+
+        ranges, filled = (
+            np.full((2, *inside.shape), np.inf, np.float32),
+            np.zeros((2, *inside.shape), bool),
+        )
+        ranges[:, inside], filled[:, inside] = np.where(holes, to_floor, measured), holes
+        return SceneDepth(
+            stamp=stamp,
+            reason="",
+            range=np.where(np.isinf(ranges), np.nan, ranges),
+            filled=filled,
+            floor=map_from_helmet[2] - (0, 0, 0, height) + 0 * height,
+            map_number=self._atlas.current.number,
+            map_from_helmet=map_from_helmet,
+            odom_from_helmet=self._odom_from_helmet,
+            twist=self._odometry.twist,
+        )
+
+
+def _fuse(surface: Surface, dense: RangeImage, map_from_eye: np.ndarray, masks: np.ndarray) -> None:
+    surface.fuse(dense.without(masks), map_from_eye)
 
 
 def _widened(mask: np.ndarray) -> np.ndarray:

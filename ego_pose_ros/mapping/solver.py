@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pycolmap
 
+from ego_pose_ros.geometry.lens import Lens
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.transforms import invert, rigid
 
@@ -28,22 +29,7 @@ class Solver:
     def __init__(self, rig: Rig) -> None:
         self._helmet_from_left = rig.helmet_from_camera[0]
         self._cameras_from_left = [_to_colmap(np.eye(4)), _to_colmap(rig.right_from_left)]
-        self._cameras = [
-            pycolmap.Camera(
-                camera_id=side + 1,
-                model="OPENCV_FISHEYE",
-                width=lens.width,
-                height=lens.height,
-                params=[
-                    lens.fx,
-                    lens.fy,
-                    lens.cx + _HALF_PIXEL,
-                    lens.cy + _HALF_PIXEL,
-                    *lens.distortion,
-                ],
-            )
-            for side, lens in enumerate(rig.lenses)
-        ]
+        self._cameras = [colmap_camera(lens, side + 1) for side, lens in enumerate(rig.lenses)]
         self._ransac = pycolmap.RANSACOptions(
             max_error=MAX_ERROR_PIXELS,
             min_num_trials=15,
@@ -135,6 +121,19 @@ class Solver:
     def _helmet_pose(self, left_from_world: pycolmap.Rigid3d) -> np.ndarray:
         matrix = rigid(left_from_world.rotation.matrix(), left_from_world.translation)
         return invert(self._helmet_from_left @ matrix)
+
+
+def colmap_camera(lens: Lens, camera_id: int) -> pycolmap.Camera:
+    """A lens as COLMAP describes it."""
+    centre = (lens.cx + _HALF_PIXEL, lens.cy + _HALF_PIXEL)
+    return pycolmap.Camera(
+        camera_id=camera_id,
+        model="OPENCV_FISHEYE",
+        width=lens.width,
+        height=lens.height,
+        params=[lens.fx, lens.fy, *centre, *lens.distortion],
+        has_prior_focal_length=True,
+    )
 
 
 def _to_colmap(transform: np.ndarray) -> pycolmap.Rigid3d:

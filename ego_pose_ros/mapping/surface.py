@@ -1,84 +1,118 @@
-"""The surface round the wearer: an Open3D signed-distance volume, meshed and ray-cast."""
+"""The scene's surface: an Open3D signed-distance volume, meshed and ray-cast near the wearer."""
+
+from itertools import product
 
 import numpy as np
 import open3d
 from open3d.core import Tensor
 
-from ego_pose_ros.geometry.stereo import range_towards
-from ego_pose_ros.geometry.transforms import apply, invert
+from ego_pose_ros.geometry.stereo import RangeImage
+from ego_pose_ros.geometry.transforms import apply
 from ego_pose_ros.records import SurfaceMesh
 
 MAX_RANGE = 3.5
+# About 2,500 square metres of surface, in 30 MB. Beyond it the furthest blocks are forgotten.
+MAX_BLOCKS = 60_000
 _VOXEL = 0.08
 _BLOCK = 4
 _TRUNCATION = 2.5 * _VOXEL
-_MAX_WEIGHT = 20
-# Blocks further than this from the helmet are forgotten, which bounds memory and meshing time.
-_KEPT_METRES = 5.0
+_MIN_WEIGHT, _MAX_WEIGHT = 0.01, 6.0
+_LOCAL_METRES = 4.0
 _PREVIEW_METRES = 0.13
+_CELLS = _VOXEL * np.array(list(product(range(_BLOCK), repeat=3)), np.float32)[:, ::-1]
 
 
 class Surface:
-    """Fuses range images in the world frame."""
+    """Fuses range images in the map frame."""
 
     def __init__(self) -> None:
-        float32 = open3d.core.float32
-        self._volume = open3d.t.geometry.VoxelBlockGrid(
-            ("tsdf", "weight"), (float32, float32), (1, 1), _VOXEL, _BLOCK, 8000
-        )
-        self._mesh = open3d.t.geometry.TriangleMesh()
+        self._volume = _new_volume(8000)
+        self._meshed_at = np.full(3, np.inf)
+        self._local = open3d.t.geometry.TriangleMesh()
         self._tracer = open3d.t.geometry.RaycastingScene(nthreads=1)
-        self.empty = True
 
-    def fuse(self, ranges: np.ndarray, points: np.ndarray, world_from_eye: np.ndarray) -> None:
-        """Add a stereo range image, of which `points` (N, 3) are samples in the world frame."""
+    def fuse(self, image: RangeImage, map_from_eye: np.ndarray) -> None:
+        """Add a range image. It also wears away what it sees through, such as a passer-by."""
+        image = image.bridged()
+        points = apply(map_from_eye, image.samples(3, MAX_RANGE)[0])
         if not len(points):
             return
         cloud = open3d.t.geometry.PointCloud(Tensor(points.astype(np.float32)))
-        blocks = self._volume.compute_unique_block_coordinates(cloud, 1.5)
-        self._volume.hashmap().activate(blocks)
-        slots = self._volume.hashmap().find(blocks)[0]
-        centres, cells = (
-            t.numpy() for t in self._volume.voxel_coordinates_and_flattened_indices(slots)
-        )
+        self._volume.hashmap().activate(self._volume.compute_unique_block_coordinates(cloud, 1.0))
 
-        offsets = apply(invert(world_from_eye).astype(np.float32), centres)
-        ahead = range_towards(ranges, offsets) - np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
-        seen = ahead > -_TRUNCATION
-        cells, ahead = cells.ravel()[seen], np.minimum(ahead[seen] / _TRUNCATION, 1)
-        distance, weight = (self._attribute(name).reshape(-1) for name in ("tsdf", "weight"))
-        distance[cells] += (ahead - distance[cells]) / (weight[cells] + 1)
-        weight[cells] = np.minimum(weight[cells] + 1, _MAX_WEIGHT)
+        slots, corners, distances = self._blocks(map_from_eye[:3, 3])
+        near = distances < MAX_RANGE
+        turn = map_from_eye[:3, :3].astype(np.float32)
+        starts = (corners[near] - map_from_eye[:3, 3]).astype(np.float32) @ turn
+        offsets = starts.T[:, :, None] + (_CELLS @ turn).T[:, None]
+        ranges, weights = image.towards(offsets)
+        ahead = ranges - np.sqrt(np.einsum("ijk,ijk->jk", offsets, offsets))
+        block, cell = np.nonzero(ahead > -_TRUNCATION)
+        cells, gain = slots[near][block] * len(_CELLS) + cell, weights[block, cell]
+        ahead = np.minimum(ahead[block, cell] / _TRUNCATION, 1)
+        distance, weight = (values.reshape(-1) for values in self._values())
+        total = weight[cells] + gain
+        distance[cells] += (ahead - distance[cells]) * gain / total
+        weight[cells] = np.minimum(total, _MAX_WEIGHT)
 
     def remesh(self, eye: np.ndarray) -> None:
-        """Forget what is far from `eye`, and make what has been fused visible to `cast`."""
-        table = self._volume.hashmap()
-        slots = table.active_buf_indices().numpy()
-        blocks = table.key_tensor().numpy()[slots]
-        far = np.linalg.norm((blocks + 0.5) * _VOXEL * _BLOCK - eye, axis=1) > _KEPT_METRES
-        if far.any():
-            self._attribute("weight")[slots[far]] = 0  # Open3D reuses a slot as it is
-            table.erase(Tensor(blocks[far]))
-        if far.all():
-            return
-        self._mesh = self._volume.extract_triangle_mesh(weight_threshold=1.5)
-        self.empty = not len(self._mesh.triangle.indices)
+        """Make what has been fused near `eye` visible to `cast`."""
+        slots, _, distances = self._blocks(eye)
+        self._meshed_at = eye
+        self._local = self._extract(slots[distances < _LOCAL_METRES])
         self._tracer = open3d.t.geometry.RaycastingScene(nthreads=1)
-        if not self.empty:
-            self._tracer.add_triangles(self._mesh)
+        if "indices" in self._local.triangle and len(self._local.triangle.indices):
+            self._tracer.add_triangles(self._local)
+        if len(slots) > MAX_BLOCKS:
+            far, table = slots[np.argsort(distances)[MAX_BLOCKS:]], self._volume.hashmap()
+            self._values()[1][far] = 0  # Open3D reuses a slot as it is
+            table.erase(Tensor(table.key_tensor().numpy()[far]))
 
     def cast(self, origins: np.ndarray, rays: np.ndarray) -> np.ndarray:
         """Metres to the surface along unit rays (..., 3); infinite where they miss it."""
         query = np.concatenate(np.broadcast_arrays(origins, rays), axis=-1, dtype=np.float32)
         return self._tracer.cast_rays(Tensor.from_numpy(query), nthreads=1)["t_hit"].numpy()
 
-    def preview(self, map_from_world: np.ndarray) -> SurfaceMesh:
-        """The mesh, coarse enough to publish."""
-        coarse = self._mesh.to_legacy().simplify_vertex_clustering(_PREVIEW_METRES)
-        return SurfaceMesh(
-            apply(map_from_world, np.array(coarse.vertices)), np.array(coarse.triangles)
-        )
+    def compare(self, offsets: np.ndarray, map_from_eye: np.ndarray) -> np.ndarray:
+        """The surface's range over the measured one, along offsets (N, 3); NaN if it has none."""
+        eye = map_from_eye[:3, 3]
+        if np.linalg.norm(eye - self._meshed_at) > _LOCAL_METRES / 2:
+            self.remesh(eye)
+        ratios = self.cast(eye, offsets @ map_from_eye[:3, :3].T)
+        return np.where(np.isfinite(ratios), ratios, np.nan)
 
-    def _attribute(self, name: str) -> np.ndarray:
-        """A writable view of the volume's memory."""
-        return self._volume.attribute(name).numpy()
+    def mesh(self, whole: bool) -> SurfaceMesh:
+        """All of the surface, or the part near the wearer, coarse enough to publish."""
+        if whole:
+            mesh = self._extract(self._blocks(np.zeros(3))[0]).to_legacy()
+        else:
+            mesh = self._local.to_legacy().simplify_vertex_clustering(_PREVIEW_METRES)
+        return SurfaceMesh(np.array(mesh.vertices), np.array(mesh.triangles))
+
+    def _blocks(self, eye: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each block's slot in memory, its corner, and its distance from `eye`."""
+        table = self._volume.hashmap()
+        slots = table.active_buf_indices().numpy().astype(int)
+        corners = table.key_tensor().numpy().take(slots, axis=0) * (_VOXEL * _BLOCK)
+        offsets = corners + (_CELLS.mean(axis=0) - eye)
+        return slots, corners, np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+
+    def _extract(self, slots: np.ndarray) -> open3d.t.geometry.TriangleMesh:
+        """Mesh some blocks. Open3D meshes only whole volumes, so they are copied into one."""
+        if not len(slots):
+            return open3d.t.geometry.TriangleMesh()
+        part = _new_volume(len(slots))
+        keys = self._volume.hashmap().key_tensor().numpy()[slots]
+        part.hashmap().insert(Tensor(keys), [Tensor(values[slots]) for values in self._values()])
+        return part.extract_triangle_mesh(weight_threshold=_MIN_WEIGHT)
+
+    def _values(self) -> list[np.ndarray]:
+        """Writable views of the distances and the weights."""
+        return [self._volume.attribute(name).numpy() for name in ("tsdf", "weight")]
+
+
+def _new_volume(blocks: int) -> open3d.t.geometry.VoxelBlockGrid:
+    kinds = (open3d.core.float32,) * 2
+    return open3d.t.geometry.VoxelBlockGrid(
+        ("tsdf", "weight"), kinds, (1, 1), _VOXEL, _BLOCK, blocks
+    )

@@ -47,7 +47,12 @@ def pose_messages(frames: Frames, stamp: int, pose: Pose) -> Outbox:
             "used_depth": pose.used_depth,
             "joints": joints,
         },
-        "body_view": {"header": header, "joint_names": list(JOINT_NAMES), **views},
+        "body_view": {
+            "header": header,
+            "joint_names": list(JOINT_NAMES),
+            "positions": view.positions.ravel(),
+            **views,
+        },
     }
     if joints:
         edges = [edge(frames, stamp, "helmet", joint["name"], joint["pose"]) for joint in joints]
@@ -72,5 +77,9 @@ def read_body_view(message: Message) -> BodyView:
         raise InputError("A BodyView is malformed. Run the pose and mapping nodes of one release.")
     values = np.array(columns).reshape(2, 3, JOINT_COUNT)
     return BodyView(
-        stamp_ns(message) / 1e9, values[:, :2].swapaxes(1, 2), values[:, 2], np.stack(masks)
+        stamp_ns(message) / 1e9,
+        values[:, :2].swapaxes(1, 2),
+        values[:, 2],
+        np.stack(masks),
+        np.reshape(message.positions, (JOINT_COUNT, 3)),
     )

@@ -39,6 +39,7 @@ def surface_messages(frames: Frames, stamp: int, mesh: SurfaceMesh) -> Outbox:
         "map/mesh": _marker(header, "surface", _TRIANGLE_LIST, 1.0)
         | {
             "color": _colour(0.7, 0.7, 0.7),
+            "frame_locked": True,
             "points": [corners[i] for i in mesh.triangles.ravel().tolist()],
         },
         "map/points": {

@@ -32,15 +32,18 @@ def scene_messages(frames: Frames, stamp: int, scene: SceneDepth) -> Outbox:
             "valid": scene.valid,
             "reason": scene.reason,
             "floor": scene.floor,
+            "map_number": scene.map_number,
             "map_from_helmet": pose(scene.map_from_helmet),
             "odom_from_helmet": in_odom,
             "velocity": velocity,
         }
     }
-    for side, depth in zip(SIDES, depths, strict=True):
+    for side, depth, filled in zip(SIDES, depths, scene.filled * np.uint8(255), strict=True):
         header = frames.header(f"{side}_virtual_optical", stamp)
         picture = image(header, depth, "32FC1")
         outbox["scene_depth"][f"{side}_depth"] = outbox[f"{side}/depth/image"] = picture
+        picture = image(header, filled, "mono8")
+        outbox["scene_depth"][f"{side}_filled"] = outbox[f"{side}/depth/filled"] = picture
         outbox[f"{side}/depth/camera_info"] = camera_info(header, virtual_lens(DEPTH_SIZE))
     if scene.valid:
         map_from_odom = scene.map_from_helmet @ invert(scene.odom_from_helmet)
@@ -65,7 +68,10 @@ def read_scene(message: Message) -> SceneDepth:
     if not message.valid:
         return SceneDepth.invalid(stamp, message.reason or "no reason given")
     depths = [read_image(picture, "32FC1") for picture in (message.left_depth, message.right_depth)]
-    if any(depth.shape != (DEPTH_SIZE, DEPTH_SIZE) for depth in depths):
+    fills = [
+        read_image(picture, "mono8") for picture in (message.left_filled, message.right_filled)
+    ]
+    if any(pixels.shape != (DEPTH_SIZE, DEPTH_SIZE) for pixels in depths + fills):
         raise InputError(
             f"A SceneDepth's images are not {DEPTH_SIZE}x{DEPTH_SIZE}. "
             "Run the pose and mapping nodes of one release."
@@ -74,6 +80,9 @@ def read_scene(message: Message) -> SceneDepth:
         stamp=stamp,
         reason="",
         range=np.stack(depths) / -depth_rays()[..., 2],
+        filled=np.stack(fills) > 0,
+        floor=np.array(message.floor),
+        map_number=message.map_number,
         map_from_helmet=read_pose(message.map_from_helmet),
         odom_from_helmet=read_pose(message.odom_from_helmet),
         twist=np.array(read_xyz(message.velocity.linear) + read_xyz(message.velocity.angular)),

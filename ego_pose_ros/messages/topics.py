@@ -29,6 +29,7 @@ TYPES = {
         "image_raw" + COMPRESSED: COMPRESSED_IMAGE,
         "camera_info": "sensor_msgs/msg/CameraInfo",
         "depth/image": IMAGE,
+        "depth/filled": IMAGE,
         "depth/camera_info": "sensor_msgs/msg/CameraInfo",
     }.items()
 }

@@ -39,7 +39,9 @@ class Options:
     right_topic: str = _option("", "The right camera's image topic")
     model: str = _option("", "Model folder; the shipped model by default")
     mapping: bool = _option(True, "Run the mapping node")
-    segmenter: str = _option("", "Where mapping's body masks come from: detector")
+    segmenter: str = _option("", "Where mapping's body masks come from: detector or sam")
+    sam_weights: str = _option("", "An official SAM checkpoint, or facebook/sam-vit-*")
+    map_folder: str = _option("", "Where the save_map service writes")
     rviz: bool = _option(False, "Open RViz2")
     record: bool = _option(False, "Record images, calibration and results")
     bag: str = _option("", "The new bag folder for record:=true; named by the time by default")
@@ -66,7 +68,9 @@ def describe(options: Options) -> list[NodeSpec]:
 
     nodes: dict[str, dict[str, Any]] = {"pose": {**inputs, **rig, "model": options.model}}
     if options.mapping and _can_map():
-        nodes["mapping"] = {**inputs, **rig, "segmenter": options.segmenter}
+        nodes["mapping"] = {**inputs, **rig} | {
+            name: getattr(options, name) for name in ("segmenter", "sam_weights", "map_folder")
+        }
     if options.record:
         nodes["recorder"] = {
             **inputs,

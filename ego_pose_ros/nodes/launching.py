@@ -12,7 +12,6 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from ego_pose_ros.errors import InputError
-from ego_pose_ros.messages.fields import Frames
 from ego_pose_ros.messages.topics import NAMESPACE
 from ego_pose_ros.nodes.graph import CONFIG, PACKAGE, Options, describe, environment
 
@@ -69,12 +68,11 @@ def _start(arguments: dict[str, DeclareLaunchArgument], context: LaunchContext) 
         for spec in specs
     ]
     if options.rviz:
-        frame = "map" if any(spec.name == "mapping" for spec in specs) else "helmet"
         nodes.append(
             Node(
                 package="rviz2",
                 executable="rviz2",
-                arguments=["-d", str(CONFIG / "ego_pose.rviz"), "-f", Frames()[frame]],
+                arguments=["-d", str(CONFIG / "ego_pose.rviz")],
                 parameters=[{"use_sim_time": options.use_sim_time}],
             )
         )

@@ -2,21 +2,27 @@
 
 import os
 from collections import deque
+from contextlib import ExitStack
+from pathlib import Path
 
 from diagnostic_msgs.msg import DiagnosticStatus
+from std_srvs.srv import Trigger
 
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.rig import SIDES, Rig
+from ego_pose_ros.mapping.export import mesh_path, write_mesh
 from ego_pose_ros.mapping.mapper import SceneMapper
+from ego_pose_ros.mapping.segmenter import BackgroundSegmenter, open_segmenter
 from ego_pose_ros.messages.body import read_body_view
 from ego_pose_ros.messages.fields import Message, stamp_ns
 from ego_pose_ros.messages.images import read_frame
 from ego_pose_ros.messages.markers import surface_messages
 from ego_pose_ros.messages.scene import scene_messages
-from ego_pose_ros.nodes.settings import SEGMENTERS, MappingSettings
+from ego_pose_ros.nodes.settings import MappingSettings
 from ego_pose_ros.nodes.stereo_node import StereoNode
+from ego_pose_ros.srv import SaveMap
 
-# Tracking needs consecutive frames, so it catches up after a slow keyframe instead of skipping.
+# Tracking needs close frames and the pose node fresh depth, so a backlog is halved, not dropped.
 _BACKLOG = 5
 # When cores are short, the skeleton comes first.
 _NICENESS = 4
@@ -32,26 +38,37 @@ class MappingNode(StereoNode):
         os.nice(_NICENESS)
         self._settings = self.read_settings(MappingSettings)
         self._views: deque[Message] = deque(maxlen=4 * _BACKLOG)
-        self._mesh_stamp = -float("inf")
+        self._mapper: SceneMapper | None = None
+        self._segmenter: BackgroundSegmenter | None = None
+        self._helpers = ExitStack()
+        self._mesh_stamp, self._mesh_number = 0.0, 0
         self._invalid = self._waiting_since = 0
         depth_topics = [
-            f"{side}/depth/{name}" for side in SIDES for name in ("image", "camera_info")
+            f"{side}/depth/{name}" for side in SIDES for name in ("image", "filled", "camera_info")
         ]
         self.advertise(["scene_depth", "odometry", "map/points", "map/mesh", "/tf", *depth_topics])
+        self.create_service(Trigger, "reset_map", self._reset_map)
+        self.create_service(SaveMap, "save_map", self._save_map)
         self.listen("body_view", self._views.append)
         self.connect(self._settings, _BACKLOG, after="body_view")
 
     def configure(self, rig: Rig) -> None:
         """Begin a map."""
-        if self._settings.segmenter not in SEGMENTERS:
-            raise InputError(
-                f"There is no segmenter '{self._settings.segmenter}'. "
-                f"Use {' or '.join(SEGMENTERS)}."
-            )
-        self._mapper = SceneMapper(rig)
+        self.close()
+        name, weights = self._settings.segmenter, self._settings.sam_weights
+        self._segmenter = None
+        with self.reporting("segmenter"):  # if it fails, the detector's masks serve
+            opened = open_segmenter(name, weights, rig, wait=False)
+            self._segmenter = self._helpers.enter_context(opened)
+        self._mapper = SceneMapper(rig, self._segmenter)
+
+    def close(self) -> None:
+        """Stop the segmenter's process."""
+        self._helpers.close()
 
     def process(self) -> bool:
-        """Map the oldest pair that has its body view."""
+        """Map a pair that has its body view: the oldest, unless several are waiting."""
+        assert self._mapper is not None
         views = {stamp_ns(view): view for view in self._views}
         ready = [index for index, (left, _) in enumerate(self.pairs) if stamp_ns(left) in views]
         if not ready:
@@ -61,20 +78,24 @@ class MappingNode(StereoNode):
                 )
             return False
         self._waiting_since = self.received
-        for _ in range(ready[0]):
+        for _ in range(ready[(len(ready) - 1) // 2]):
             self.pairs.popleft()
         frame = read_frame(*self.pairs.popleft())
         scene = self._mapper.step(frame.left, frame.right, read_body_view(views[frame.stamp_ns]))
         self.publish(scene_messages(self.frames, frame.stamp_ns, scene))
 
-        due = abs(frame.stamp - self._mesh_stamp) >= _MESH_SECONDS and scene.valid
+        due = abs(frame.stamp - self._mesh_stamp) >= _MESH_SECONDS
+        wanted = scene.valid and (self.listeners("map/mesh") or self.listeners("map/points"))
         if (
-            due
-            and (self.listeners("map/mesh") or self.listeners("map/points"))
+            wanted
+            and (due or scene.map_number != self._mesh_number)
             and (mesh := self._mapper.mesh())
         ):
-            self._mesh_stamp = frame.stamp
+            self._mesh_stamp, self._mesh_number = frame.stamp, scene.map_number
             self.publish(surface_messages(self.frames, frame.stamp_ns, mesh))
+        if self._segmenter:
+            self.figures["segmented"] = self._segmenter.delivered
+            self.set_fault("segmenter", self._segmenter.fault)
         self.processed += 1
         self._invalid = 0 if scene.valid else self._invalid + 1
         problem = f"No valid depth: {scene.reason}. Mapping needs a lit, textured floor in view."
@@ -82,3 +103,18 @@ class MappingNode(StereoNode):
             "mapping", problem if self._invalid > _GRACE_FRAMES else "", DiagnosticStatus.WARN
         )
         return len(ready) > 1
+
+    def _reset_map(self, _: Message, response: Message) -> Message:
+        if self._mapper:
+            self._mapper.reset()
+        response.success, response.message = True, "The map is forgotten."
+        return response
+
+    def _save_map(self, request: Message, response: Message) -> Message:
+        try:
+            path = mesh_path(Path(self._settings.map_folder).expanduser(), request.name)
+            write_mesh(path, self._mapper.mesh(whole=True) if self._mapper else None)
+            response.success, response.message = True, str(path.absolute())
+        except (InputError, OSError) as error:
+            response.success, response.message = False, str(error)
+        return response

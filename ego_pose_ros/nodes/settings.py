@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ego_pose_ros.choices import SAM_WEIGHTS, SEGMENTERS
 from ego_pose_ros.messages.fields import Frames
 from ego_pose_ros.messages.topics import CAMERA_TOPICS
 
@@ -39,7 +40,9 @@ class PoseSettings(StereoSettings):
 class MappingSettings(StereoSettings):
     """The mapping node's."""
 
-    segmenter: str = "detector"
+    segmenter: str = SEGMENTERS[0]
+    sam_weights: str = SAM_WEIGHTS
+    map_folder: str = "~/ego_pose_maps"
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,6 @@ class RecorderSettings(CameraTopics):
     bag: str = ""  # the folder to create
 
 
-SEGMENTERS = ("detector",)
 SETTINGS = {
     "camera": CameraSettings,
     "pose": PoseSettings,

@@ -55,24 +55,20 @@ class PoseTracker:
             raise InputError(f"The stamp is {stamp}. Pass the capture time in seconds.")
         views = self.virtual_views(left, right)
         found = self._model.detect(views)
-        view = BodyView(stamp, found.joints[..., :2], found.joints[..., 4], found.mask_logits > 0)
-
         status = self._status(views, found)
-        if status is not Status.TRACKING:
+        if status is Status.TRACKING:
+            self._window.add_frame(stamp, found)
+            window = self._window.lifter_input()
+            positions, sigma = self._model.lift(window)
+            turns, used_depth = orientations(positions), bool(window.floor.any())
+        else:
             self.reset()
             positions, turns, sigma = (np.full((JOINT_COUNT, *n), np.nan) for n in ((3,), (4,), ()))
-            return Pose(
-                stamp, status, positions, turns, sigma, np.zeros(JOINT_COUNT, bool), False, view
-            )
-
-        self._window.add_frame(stamp, found)
-        window = self._window.lifter_input()
-        positions, sigma = self._model.lift(window)
-        seen = view.confidence.max(axis=0) > 0.5
-        used_depth = bool(window.floor.any())
-        return Pose(
-            stamp, status, positions, orientations(positions), sigma, seen, used_depth, view
-        )
+            used_depth = False
+        confidence = found.joints[..., 4]
+        view = BodyView(stamp, found.joints[..., :2], confidence, found.mask_logits > 0, positions)
+        seen = (confidence.max(axis=0) > 0.5) & np.isfinite(sigma)
+        return Pose(stamp, status, positions, turns, sigma, seen, used_depth, view)
 
     def virtual_views(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """The images as the detector sees them, RGB uint8 (2, size, size, 3)."""

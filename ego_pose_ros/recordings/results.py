@@ -52,10 +52,13 @@ def write_result(path: Path, results: Iterable[FrameResult], with_depth: bool) -
             "seen": pose.seen,
             "used_depth": pose.used_depth,
             "map_from_helmet": scene.map_from_helmet,
+            "map_number": scene.map_number,
+            "floor": scene.floor,
             "depth_valid": scene.valid,
         }
         if with_depth:
             row["scene_range"] = scene.range.astype(np.float32)
+            row["scene_filled"] = scene.filled
         for key, value in row.items():
             columns[key].append(value)
     constants = {"format_version": FORMAT_VERSION, "joint_names": JOINT_NAMES}

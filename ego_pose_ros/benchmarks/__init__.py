@@ -1,0 +1,1 @@
+"""Measures speed and memory on this computer, beside reference methods."""

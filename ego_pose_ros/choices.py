@@ -1,0 +1,4 @@
+"""Choices that the commands and the nodes share. It imports nothing, so that help is quick."""
+
+SEGMENTERS = ("detector", "sam")
+SAM_WEIGHTS = "facebook/sam-vit-base"

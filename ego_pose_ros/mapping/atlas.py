@@ -1,0 +1,87 @@
+"""The maps so far: the one in use, and a few earlier ones that may yet be recognised."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+
+from ego_pose_ros.mapping.places import Place, Places
+from ego_pose_ros.mapping.surface import Surface
+
+_EARLIER_MAPS = 3
+_CANDIDATES = 5
+_RAISED_METRES = 0.2
+_MIN_AGREEMENT = 0.6
+# This many rays are added as disagreeing, so that a handful proves nothing.
+_DOUBT = 15
+
+
+@dataclass(eq=False)
+class Map:
+    """All that is known in one map frame."""
+
+    number: int
+    surface: Surface = field(default_factory=Surface)
+    places: Places = field(default_factory=Places)
+
+
+class Atlas:
+    """`current` is None until a first map begins."""
+
+    def __init__(self) -> None:
+        self.current: Map | None = None
+        self._earlier: deque[Map] = deque(maxlen=_EARLIER_MAPS)
+        self._begun = 0
+
+    def clear(self) -> None:
+        """Forget every map. Their numbers are not used again."""
+        self.current = None
+        self._earlier.clear()
+
+    def begin(self) -> None:
+        """Set the current map aside, and begin an empty one."""
+        if self.current:
+            self._earlier.append(self.current)
+        self._begun += 1
+        self.current = Map(self._begun)
+
+    def visit(
+        self, place: Place, offsets: np.ndarray, map_from_eye: np.ndarray
+    ) -> np.ndarray | None:
+        """Remember a place, or go back to an earlier map that knows it: `earlier_from_current`.
+
+        Floor patterns repeat, so what stands on the floor must agree too, in the stereo points
+        `offsets` (N, 3) from the eye.
+        """
+        assert self.current is not None
+        for earlier in reversed(self._earlier):
+            scored = [
+                (
+                    _agreement(
+                        earlier.surface,
+                        offsets,
+                        move @ map_from_eye,
+                        (move[2, 3] + place.centre[2]),
+                    ),
+                    move,
+                )
+                for move in islice(earlier.places.candidates(place), _CANDIDATES)
+            ]
+            agreement, move = max(scored, key=lambda pair: pair[0], default=(0, None))
+            if agreement > _MIN_AGREEMENT:
+                self._earlier.remove(earlier)
+                self.current = earlier
+                return move
+        self.current.places.add(place)
+        return None
+
+
+def _agreement(
+    surface: Surface, offsets: np.ndarray, map_from_eye: np.ndarray, floor: float
+) -> float:
+    """Of the rays on which the surface or stereo is above the floor, the share that agree."""
+    ratios = surface.compare(offsets, map_from_eye)
+    drops = offsets @ map_from_eye[2, :3]
+    raised = map_from_eye[2, 3] + np.maximum(drops, drops * ratios) > floor + _RAISED_METRES
+    return float((np.abs(ratios[raised] - 1) < 0.1).sum() / (raised.sum() + _DOUBT))

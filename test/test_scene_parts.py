@@ -1,0 +1,141 @@
+"""Stereo, the floor, the surface and its file, on scenes with known answers."""
+
+import cv2
+import numpy as np
+import open3d
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from ego_pose_ros import InputError
+from ego_pose_ros.geometry.stereo import RangeImage, StereoMatcher, grid_rays
+from ego_pose_ros.geometry.transforms import apply, rigid
+from ego_pose_ros.geometry.virtual import virtual_rig
+from ego_pose_ros.mapping import surface as surface_module
+from ego_pose_ros.mapping.export import mesh_path, write_mesh
+from ego_pose_ros.mapping.floor import Floor, Sighting
+from ego_pose_ros.mapping.surface import Surface
+
+DOWN = np.array([[0, 0, -1.0]])
+
+
+@pytest.mark.parametrize(("baseline", "height"), [(0.06, 1.7), (0.16, 0.4)])
+def test_stereo_measures_a_floor_without_bias_at_unequal_exposure(baseline, height):
+    rig = virtual_rig(baseline, 512)
+    texture = cv2.GaussianBlur(np.random.default_rng(0).random((999, 999), np.float32), (0, 0), 2)
+    greys = []
+    for pose, gain in zip(rig.helmet_from_camera, (1.0, 0.7), strict=True):
+        rays = np.nan_to_num(rig.lenses[0].rays(1.2) @ pose[:3, :3].T, nan=-1)
+        spots = 500 + 120 * (rays[..., :2] / -rays[..., 2:] + pose[:2, 3] / height)
+        levels = cv2.remap(texture, spots.astype(np.float32), None, cv2.INTER_LINEAR)
+        greys.append(cv2.convertScaleAbs(gain * (128 + 700 * (levels - 0.5))))
+    found = StereoMatcher(rig)(greys)
+    steep = grid_rays()[..., 2] < -0.8
+    errors = (found.range * -grid_rays()[..., 2] / height - 1)[steep]
+    assert np.isfinite(errors).mean() > 0.8
+    assert abs(np.nanmedian(errors)) < 0.006
+    masks = np.array([np.zeros((48, 48), bool), np.ones((48, 48), bool)])
+    assert np.isnan(found.without(masks).range).all()
+
+
+def slab(low, high, count):
+    return np.random.default_rng(count).uniform(low, high, (count, 3))
+
+
+def sighting(stamp, points, eye, body, world_from_room=None):
+    moved = [np.array(x, float) for x in ([eye], points, np.linspace(eye, body, 22))]
+    eye, points, joints = (
+        moved if world_from_room is None else [apply(world_from_room, x) for x in moved]
+    )
+    return Sighting(stamp, eye[0], points, np.ones(len(points)), np.empty((2, 0, 3)), joints)
+
+
+FLOOR = slab((-1, -1, -0.01), (1, 1, 0.01), 300)
+TABLE = slab((0.2, -1, 0.74), (1.2, 1, 0.76), 2000)
+WALL = slab((2.3, -1, 0), (2.32, 1, 2), 900)
+
+
+@pytest.mark.parametrize(
+    ("others", "eye", "feet"),
+    [(TABLE, (0, 0, 1.2), (0.4, 0, 0.04)), (WALL, (0, 0, 0.3), (1.6, 0, 0.05))],
+    ids=["seated at a table", "lying toward a wall"],
+)
+def test_the_floor_is_what_the_body_rests_on(others, eye, feet):
+    tilt = rigid(Rotation.from_rotvec((0.2, 1.0, 0)).as_matrix(), (1, 2, 3))
+    floor = Floor.find(sighting(0, np.vstack([FLOOR, others]), eye, feet, tilt), tilt[:3, 1])
+    np.testing.assert_allclose((floor.map_from_world @ tilt)[2], (0, 0, 1, 0), atol=0.01)
+
+
+def test_a_table_alone_is_no_floor():
+    assert Floor.find(sighting(0, TABLE, (0, 0, 1.2), (0.4, 0, 0.04)), np.eye(3)[1]) is None
+
+
+@pytest.mark.parametrize("rise", [1.7, -1.7])
+def test_stairs_lead_to_another_floor_and_leave_the_map_level(rise):
+    ground = slab((-2, -1, -0.01), (9, 1, 0.01), 3000)
+
+    def level(x):
+        return rise * np.clip(np.ceil((x - 2) / 0.3), 0, 10) / 10
+
+    ground[:, 2] += level(ground[:, 0])
+    floor, heights = None, []
+    for stamp, x in enumerate(np.arange(0, 7, 0.2)):
+        near = ground[np.abs(ground[:, 0] - x - 0.5) < 1.3]
+        seen = sighting(stamp / 4, near, (x, 0, level(x) + 1.6), (x, 0, level(x) + 0.04))
+        floor = floor or Floor.find(seen, np.eye(3)[1])
+        floor.update(seen)
+        heights.append(floor.height)
+    assert heights[0] == 0
+    assert None in heights
+    assert heights[-1] == pytest.approx(rise, abs=0.04)
+    np.testing.assert_allclose(floor.map_from_world[2, :3], (0, 0, 1), atol=0.01)
+
+
+def flat(distance):
+    down = -grid_rays()[..., 2]
+    ranges = np.where(down > 0.6, distance / down, np.nan).astype(np.float32)
+    return RangeImage(ranges, np.ones_like(ranges), None)
+
+
+def test_the_surface_forgets_the_furthest_part_when_it_is_full(monkeypatch):
+    monkeypatch.setattr(surface_module, "MAX_BLOCKS", 500)
+    surface = Surface()
+    for x in range(0, 100, 20):
+        surface.fuse(flat(1.5), rigid(np.eye(3), (x, 0, 0)))
+        surface.remesh(np.array([x, 0, 0]))
+        np.testing.assert_allclose(surface.cast(np.array([x + 0.1, 0.1, 0]), DOWN), 1.5, atol=0.01)
+    assert 17 < surface.mesh(whole=True).vertices[:, 0].min() < 63
+    assert surface.mesh(whole=False).vertices[:, 0].min() > 75
+
+
+def test_what_has_walked_away_wears_off():
+    surface = Surface()
+    for distance in (0.7, 1.5, 1.5, 1.5):
+        surface.fuse(flat(distance), np.eye(4))
+    surface.remesh(np.zeros(3))
+    np.testing.assert_allclose(surface.cast(np.array([0.1, 0.1, 0]), DOWN), 1.5, atol=0.01)
+
+
+def test_open3d_reads_the_saved_mesh(tmp_path):
+    surface, path = Surface(), mesh_path(tmp_path, "lab-1.PLY")
+    with pytest.raises(InputError, match="no map"):
+        write_mesh(path, surface.mesh(whole=True))
+    surface.fuse(flat(1.5), np.eye(4))
+    mesh = surface.mesh(whole=True)
+    write_mesh(path, mesh)
+    read = open3d.io.read_triangle_mesh(tmp_path / "lab-1.ply")
+    np.testing.assert_allclose(read.vertices, mesh.vertices, atol=1e-6)
+    np.testing.assert_array_equal(read.triangles, mesh.triangles)
+    with pytest.raises(InputError, match="never overwritten"):
+        write_mesh(path, mesh)
+
+
+@given(name=st.text("ab./\\~\0\n", max_size=6))
+def test_a_name_cannot_leave_its_folder(tmp_path_factory, name):
+    folder = tmp_path_factory.getbasetemp()
+    if name and set(name) <= set("ab"):
+        assert mesh_path(folder, name) == folder / f"{name}.ply"
+    else:
+        with pytest.raises(InputError, match="not a map's name"):
+            mesh_path(folder, name)
