@@ -16,6 +16,7 @@ _MIN_SPREAD = 0.1
 # The lowest joint is expected this far above the floor, give or take the second figure.
 _CONTACT, _CONTACT_SPREAD = 0.04, 0.16
 _MAX_GAP = 2.5 * _CONTACT_SPREAD
+_MIN_EYE_HEIGHT = 0.08
 # Feet that stay further than this from the floor for longer than a jump are on another one.
 _STEP_METRES, _JUMP_SECONDS = 0.3, 0.8
 # The level is fitted to this many sightings, so that it follows the odometry's drift.
@@ -65,7 +66,8 @@ class Floor:
         floor = cls(invert(rigid(axes_from(up, left), foot)), seen.stamp)
         floor._level(seen)
         points = apply(floor.map_from_world, seen.points)
-        resting = abs(floor._feet(seen)) < _MAX_GAP
+        eye_height = floor.map_from_world[2] @ (*seen.eye, 1)
+        resting = abs(floor._feet(seen)) < _MAX_GAP and eye_height > _MIN_EYE_HEIGHT
         return (
             floor if resting and _spans_plane(points[np.abs(points[:, 2]) < _TOLERANCE]) else None
         )
