@@ -17,6 +17,8 @@
     model: ""
     # For the detector. A second one lowers latency when a core is free.
     threads: 1
+    # auto takes a GPU where ONNX Runtime has a provider for one; cpu never does.
+    device: auto
 
 /ego_pose/mapping:
   ros__parameters:

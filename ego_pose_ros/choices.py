@@ -2,3 +2,4 @@
 
 SEGMENTERS = ("detector", "sam")
 SAM_WEIGHTS = "facebook/sam-vit-base"
+DEVICES = ("auto", "cpu")

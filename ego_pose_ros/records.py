@@ -15,6 +15,8 @@ DEPTH_SIZE = 64
 WINDOW_FRAMES = 5
 WINDOW_STEP_SECONDS = 0.12
 LIFTER_DEPTH_SIZE = 16
+# It also looks at where the helmet was, at this many such steps.
+PATH_FRAMES = 8
 
 
 class Status(IntEnum):
@@ -22,7 +24,13 @@ class Status(IntEnum):
 
     TRACKING = 0
     NO_WEARER = 1
-    LENS_COVERED = 2
+    LENS_COVERED = 2  # both
+    ONE_CAMERA = 3  # the other is covered or dead, and the joints are less accurate
+
+    @property
+    def has_skeleton(self) -> bool:
+        """Whether a frame with this status has joints."""
+        return self in (Status.TRACKING, Status.ONE_CAMERA)
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,7 @@ class BodyView:
 
 @dataclass(frozen=True)
 class Pose:
-    """The wearer's skeleton in the helmet frame. Floats are NaN unless the status is TRACKING."""
+    """The wearer's skeleton in the helmet frame. Floats are NaN unless `status.has_skeleton`."""
 
     stamp: float
     status: Status

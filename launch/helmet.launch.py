@@ -7,7 +7,7 @@ from ego_pose_ros.nodes.launching import launch_description
 
 
 def generate_launch_description() -> LaunchDescription:
-    """The graph, with a camera node only when a device is given."""
+    """The graph, with a camera node only when a camera is given."""
     description = "A side-by-side V4L2 camera, such as /dev/video0, in place of drivers' topics"
-    device = DeclareLaunchArgument("device", default_value="", description=description)
-    return launch_description(input=device)
+    camera = DeclareLaunchArgument("camera", default_value="", description=description)
+    return launch_description(input=camera)

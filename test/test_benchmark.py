@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 from ego_pose_ros import PoseTracker
@@ -7,16 +8,38 @@ from ego_pose_ros.benchmarks.stock import reconstruct_window
 
 
 def test_the_shipped_recording_is_timed_and_scored(cli):
-    (row,) = json.loads(cli("benchmark", "--json"))["mapping"].values()
+    (row,) = json.loads(cli("benchmark", "--parts", "mapping", "--json"))["mapping"].values()
     assert 0 < row["median_ms"] < row["p99_ms"]
     assert row["valid_percent"] >= 95
     assert row["path_mm"] < 15
     assert row["range_percent"] < 2.5
 
 
+def test_stages_and_inputs_are_timed(cli, short):
+    report = json.loads(cli("benchmark", short, "--parts", "pose", "inputs", "--json"))
+    step, yardstick = report["pose"]["step"], report["pose"]["yardstick"]
+    assert step["yardsticks"] == pytest.approx(step["median_ms"] / yardstick["median_ms"])
+    assert len(report["inputs"]) == 3
+    assert all(time > 0 for row in report["inputs"].values() for time in row.values())
+
+
+def test_accuracy_agrees_with_track_and_evaluate(cli, short, truth, tmp_path):
+    rows = {key: truth[key][:16] for key in ("stamps", "positions", "map_from_helmet")}
+    np.savez(short / "truth.npz", joint_names=truth["joint_names"], **rows)
+    (row,) = json.loads(cli("benchmark", short, "--parts", "accuracy", "--json"))[
+        "accuracy"
+    ].values()
+    cli("track", short, "--out", tmp_path / "r.npz")
+    scores = json.loads(cli("evaluate", tmp_path / "r.npz", short, "--json"))
+    wrists = [scores["joint_mpjpe_mm"][f"{side}_wrist"] for side in ("left", "right")]
+    assert (row["mpjpe"], row["wrists"]) == pytest.approx(
+        (scores["mpjpe_mm"], np.mean(wrists)), abs=0.5
+    )
+
+
 def test_endurance_plays_to_and_fro(cli, short):
-    lines = cli("benchmark", short, "--minutes", 0.04).splitlines()
-    last = dict(zip(lines[0].split()[1:], map(float, lines[-1].split()[2:]), strict=True))
+    lines = cli("benchmark", short, "--parts", "endurance", "--minutes", 0.04).splitlines()
+    last = dict(zip(lines[0].split()[1:], map(float, lines[-1].split()[1:]), strict=True))
     assert (last["minutes"], last["valid_percent"]) == (pytest.approx(0.04, abs=0.01), 100)
 
 

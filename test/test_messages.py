@@ -104,6 +104,17 @@ def test_compressed_images_keep_their_colours():
     )
 
 
+@pytest.mark.parametrize(("size", "decoded"), [(512, 256), (2048, 256), (1022, 511), (256, 256)])
+def test_jpeg_is_decoded_at_the_detail_that_is_wanted(rig, size, decoded):
+    red = np.full((size, size, 3), (200, 30, 10), np.uint8)
+    message = build(COMPRESSED_IMAGE, images.compressed_image(FRAMES.header("x", STAMP), red))
+    decode = images.PairDecoder(rig, rig.lenses[0].fx / 2)
+    assert decode(None, message).right.shape == red.shape
+    frame = decode(None, message)
+    np.testing.assert_allclose(frame.right, red[:decoded, :decoded], atol=3)
+    assert (frame.stamp_ns, frame.left.any()) == (STAMP, False)
+
+
 @pytest.mark.parametrize(
     ("kind", "content"),
     [

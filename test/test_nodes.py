@@ -69,7 +69,7 @@ class Probe:
 
     def send(self, stamp, left, right):
         header = Frames().header("camera", stamp)
-        for camera, pixels in zip(self.cameras, (left, right), strict=True):
+        for camera, pixels in zip(self.cameras, (left, right), strict=False):
             content = (
                 images.compressed_image(header, pixels)
                 if self.compressed
@@ -237,12 +237,22 @@ def test_the_pose_node_alone_takes_compressed_best_effort_input_and_survives_bad
             "me/helmet",
         )
 
-        probe.send(EPOCH + 10**8, left[:64, :64], right[:64, :64])
-        assert probe.diagnosed("pose", "64x64, but the calibration is for 512x512")
+        probe.send(EPOCH + 10**8, left[:64, :128], right[:64, :128])
+        assert probe.diagnosed("pose", "128x64, but the calibration is for 512x512")
         covered = probe.answer("skeleton", EPOCH + 2 * 10**8, 0 * left, 0 * right)
         assert (covered.status, covered.joints) == (covered.LENS_COVERED, [])
         assert len(probe.answer("skeleton", EPOCH + 3 * 10**8, left, right).joints) == 22
-    assert EPOCH + 10**8 not in map(stamp_ns, probe.heard["skeleton"])
+
+        assert EPOCH + 10**8 not in map(stamp_ns, probe.heard["skeleton"])
+
+        probe.node.destroy_publisher(probe.cameras.pop())
+        probe.heard["skeleton"].clear()
+        for stamp in itertools.islice(probe.clock, 600):
+            probe.send(EPOCH + stamp, left, right)
+            if probe.wait(lambda: probe.heard["skeleton"], 0.1):
+                break
+        alone = probe.heard["skeleton"][0]
+        assert (alone.status, len(alone.joints)) == (alone.ONE_CAMERA, 22)
 
 
 def test_misconfigured_nodes_say_why_and_keep_running(probe, tmp_path):
@@ -292,6 +302,24 @@ def test_the_demo_leaves_a_film_and_a_bag_that_can_be_tracked_again(probe, cli, 
     kept_error = (live["mpjpe_mm"] - 500 * (1 - live["coverage"])) / live["coverage"]
     assert kept_error == pytest.approx(again["mpjpe_mm"], rel=0.25)
     assert "never overwritten" in refusal("demo", "--out", tmp_path)
+
+
+def test_the_live_benchmark_measures_the_running_graph(probe, cli, short):
+    printed = cli(
+        "benchmark",
+        short,
+        "--parts",
+        "live",
+        "--size",
+        384,
+        "--fps",
+        8,
+        "--minutes",
+        0.05,
+        "--json",
+    )
+    row = json.loads(printed)["live"]["384px"]
+    assert min(row["skeleton_percent"], row["mapped_percent"], row["median_ms"], row["pose_mb"]) > 0
 
 
 def test_the_graph_uses_only_parameters_that_exist():

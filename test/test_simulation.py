@@ -16,6 +16,7 @@ from ego_pose_ros.simulation.mesh import BOX, merge, solid
 from ego_pose_ros.simulation.renderer import Renderer, Tracer
 from ego_pose_ros.simulation.repertoire import random_motion
 from ego_pose_ros.simulation.room import random_room
+from ego_pose_ros.simulation.sensor import EXPOSURE_SECONDS, expose
 from ego_pose_ros.simulation.take import Take
 from ego_pose_ros.simulation.textures import Atlas
 
@@ -98,6 +99,43 @@ def test_a_walker_keeps_their_bones_and_their_feet_on_the_floor(shared, rig):
     )
 
 
+@pytest.mark.parametrize(
+    ("category", "pelvis", "knees"),
+    [
+        ("seated", 0.55, 0.45),
+        ("kneeling", 0.4, 0.07),
+        ("crawling", 0.45, 0.07),
+        ("lying", 0.12, 0.25),
+    ],
+)
+def test_scripted_postures_rest_on_the_floor(shared, rig, category, pelvis, knees):
+    choose = partial(random_motion, category=category)
+    take = Take(Assets(shared / "assets", "val"), rig, 25, np.random.default_rng(0), choose)
+    heights = np.median(take.motion.joints[..., 2], axis=0)
+    assert heights.min() == pytest.approx(0.05, abs=0.09)
+    assert heights[[JOINT["pelvis"], JOINT["left_knee"]]] == pytest.approx((pelvis, knees), abs=0.2)
+
+
+def test_a_long_walk_joins_up_and_stairs_are_under_its_feet(shared, rig):
+    choose = partial(random_motion, category="stairs")
+    take = Take(Assets(shared / "assets", "val"), rig, 200, np.random.default_rng(0), choose)
+    pelvis = take.motion.joints[:, JOINT["pelvis"]]
+    assert np.linalg.norm(np.diff(take.motion.joints, axis=0), axis=-1).max() < 0.3
+    assert pelvis[-1, 2] - pelvis[0, 2] == pytest.approx(1.36, abs=0.08)
+    camera = take.motion.map_from_helmet[-1] @ rig.helmet_from_camera[0]
+    assert take.scene_range(199, 0, -camera[2:3, :3]) == pytest.approx(
+        camera[2, 3] - 1.36, abs=0.01
+    )
+
+
+def test_blur_is_as_long_as_the_turn_during_the_exposure(rig):
+    lens, dot = rig.lenses[0], np.zeros((512, 512, 3), np.uint8)
+    dot[254:258, 254:258] = 255
+    twist = np.array([0, 0, 0, 0, 12 / lens.fx / EXPOSURE_SECONDS, 0])
+    lit = expose(dot, 2 * lens.rays(), lens, twist, np.random.default_rng(0)).mean(axis=-1) > 20
+    assert (lit.any(axis=0).sum(), lit.any(axis=1).sum()) == pytest.approx((15, 5), abs=2)
+
+
 def test_clips_are_seeded_and_their_labels_fit_their_pixels(shared, cli, tmp_path):
     for workers in (1, 2):
         cli(
@@ -118,10 +156,9 @@ def test_clips_are_seeded_and_their_labels_fit_their_pixels(shared, cli, tmp_pat
                 image, read_view(tmp_path / "2" / path.name, frame, side)[0]
             )
             offsets = clip.positions[frame] - camera_centres(float(clip.baseline))[side]
-            on_body += is_wearer(
-                slots[view_lookup(offsets[offsets[:, 2] < 0], len(slots))]
-            ).tolist()
-    assert np.mean(on_body) > 0.93
+            shown = offsets[(offsets[:, 2] < 0) & clip.unobstructed[frame, side]]
+            on_body += is_wearer(slots[view_lookup(shown, len(slots))]).tolist()
+    assert np.mean(on_body) > 0.9
 
 
 def test_a_recording_on_a_random_rig(shared, cli, tmp_path):

@@ -116,9 +116,9 @@ def test_bad_input_is_named_and_leaves_nothing_behind(refusal, short, frames, tm
     assert "is not a recording" in refused(tmp_path)
     assert "no topic for the right camera. Its image topics: /left/image, /other" in refused(bag)
     assert "holds no calibration" in refused(bag, "--topics", "/left/image", "/other")
-    assert "512x512, but the calibration is for 872x872" in refused(
-        short, "--calibration", CONFIG / "rig.yaml"
-    )
+    wide = tmp_path / "wide.yaml"
+    wide.write_text((CONFIG / "rig.yaml").read_text().replace("[872, 872]", "[1000, 872]"))
+    assert "512x512, but the calibration is for 1000x872" in refused(short, "--calibration", wide)
     assert "is not a model" in refused(short, "--model", tmp_path)
     next(bag.glob("*.db3")).write_bytes(b"damaged")
     assert "Cannot read the bag" in refused(bag)

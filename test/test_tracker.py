@@ -9,7 +9,7 @@ from ego_pose_ros import InputError, PoseTracker, Status
 from ego_pose_ros.geometry.lens import Lens
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.transforms import advance, rigid, twist_between
-from ego_pose_ros.pose.model import SHIPPED_MODEL, Detections
+from ego_pose_ros.pose.model import SHIPPED_MODEL, Detections, providers
 from ego_pose_ros.pose.window import Window
 from ego_pose_ros.records import SceneDepth
 
@@ -75,6 +75,33 @@ def test_covered_lenses_give_no_joints(tracker, frames, level):
     assert tracker.step(frames[2].left, frames[2].right, 2.0).status is Status.TRACKING
 
 
+@pytest.mark.parametrize("side", [0, 1])
+def test_one_camera_is_enough_and_is_reported(tracker, frames, truth, side):
+    for frame in frames[:20]:
+        pair = [frame.left, frame.right]
+        pair[side] = np.full_like(frame.left, 9)
+        pose = tracker.step(*pair, frame.stamp)
+    assert pose.status is Status.ONE_CAMERA
+    assert not pose.view.confidence[side].any()
+    assert np.linalg.norm(pose.positions - truth["positions"][19], axis=-1).mean() < 0.12
+
+
+def test_scaled_images_give_the_same_pose(tracker, frames):
+    pair = frames[0].left, frames[0].right
+    expected = tracker.step(*pair, 0).positions
+    for size in (384, 1022):
+        found = tracker.step(*(cv2.resize(image, (size, size)) for image in pair), 0).positions
+        assert np.median(np.linalg.norm(found - expected, axis=-1)) < 0.015
+
+
+def test_a_gpu_is_preferred_only_when_asked_for_and_present():
+    cpu, cuda = "CPUExecutionProvider", "CUDAExecutionProvider"
+    assert providers("auto", ["TensorrtExecutionProvider", cuda, cpu]) == [cuda, cpu]
+    assert providers("auto", ["AzureExecutionProvider", cpu]) == providers("cpu", [cuda]) == [cpu]
+    with pytest.raises(InputError, match="auto or cpu"):
+        providers("/dev/video0", [cpu])
+
+
 def test_a_photographed_room_has_no_wearer(shared):
     pair = [cv2.imread(str(path)) for path in sorted((shared / "real/mynteye").glob("*.png"))]
     lens = Lens(752, 480, 366.0, 366.0, 376.0, 240.0)
@@ -85,7 +112,7 @@ def test_a_photographed_room_has_no_wearer(shared):
 def test_bad_images_and_stamps_are_refused(tracker, frames):
     left, right = frames[0].left, frames[0].right
     with pytest.raises(
-        InputError, match="right image is 512x100, but the calibration is for 512x512"
+        InputError, match="right camera: The image is 512x100, but the calibration is for 512x512"
     ):
         tracker.step(left, right[:100], 0)
     with pytest.raises(InputError, match="uint8"):

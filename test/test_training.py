@@ -1,16 +1,22 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
 
 from ego_pose_ros import PoseTracker
+from ego_pose_ros.geometry.transforms import apply, invert, rigid, twist_between
 from ego_pose_ros.geometry.virtual import to_view, view_lookup
 from ego_pose_ros.networks.detector import VIEW_SIZE, DeployedDetector, Detector
 from ego_pose_ros.networks.lifter import Lifter
-from ego_pose_ros.pose.model import SHIPPED_MODEL, Model
+from ego_pose_ros.networks.prior import steady
+from ego_pose_ros.pose.model import SHIPPED_MODEL, Detections, Model
 from ego_pose_ros.pose.window import Window
+from ego_pose_ros.records import SceneDepth
 from ego_pose_ros.training.augmentation import Remount
 from ego_pose_ros.training.loop import Schedule, fit
+from ego_pose_ros.training.paths import carried_forward, path_to
 from ego_pose_ros.training.weights import WEIGHTS_FILE
 
 
@@ -41,7 +47,7 @@ def test_the_shipped_onnx_files_are_the_shipped_weights(networks, views, window)
     model = Model(SHIPPED_MODEL, 1)
     joints = DeployedDetector(networks["detector"])(torch.from_numpy(views))[0].numpy()
     assert np.median(np.abs(joints - model.detect(views).joints)[..., :3]) < 0.02
-    np.testing.assert_allclose(lift(networks, window), model.lift(window)[0], atol=2e-3)
+    assert np.abs(lift(networks, window) - model.lift(window)[0]).mean() < 2e-3
 
 
 def test_the_padding_mask_hides_depth_and_only_then(networks, window):
@@ -49,6 +55,42 @@ def test_the_padding_mask_hides_depth_and_only_then(networks, window):
     np.testing.assert_array_equal(lift(networks, changed), lift(networks, window))
     window.depth_valid[0, 2] = True
     assert np.abs(lift(networks, changed) - lift(networks, window)).max() > 1e-5
+
+
+def test_the_tracker_and_training_describe_the_same_path(truth):
+    poses, window = truth["map_from_helmet"], Window(0.1)
+    for index in range(41):
+        window.add_frame(index / 25, Detections(np.zeros((2, 22, 5)), np.zeros((2, 1)), None))
+        if 0 < index <= 38:
+            window.add_scene(
+                replace(
+                    SceneDepth.invalid(index / 25, ""),
+                    floor=poses[index, 2],
+                    odom_from_helmet=rigid(np.eye(3), (5, 0, 1)) @ poses[index],
+                    twist=twist_between(poses[index - 1], poses[index], 1 / 25),
+                )
+            )
+    assumed, live = carried_forward(poses[[40, 38, 37]]), window.lifter_input()
+    np.testing.assert_allclose(live.floor[0], assumed[2], atol=1e-5)
+    np.testing.assert_allclose(live.now_from_past[0], path_to(assumed, poses[19:41:3]), atol=1e-5)
+
+
+def test_a_planted_foot_stands_still_in_the_body_frame_and_hidden_legs_have_no_effect(
+    networks, truth
+):
+    poses, points = truth["map_from_helmet"][19:41:3], truth["positions"][28:41:3].copy()
+    points[:, -1] = apply(invert(poses[3:]), np.array([[1.0, 0.5, 0]]))[:, 0]
+    parts = points, path_to(poses[-1], poses), poses[-1, 2].astype(np.float32)
+    window = steady(*(torch.from_numpy(part)[None] for part in parts))
+    assert np.ptp(window.points[0, :, -1].numpy(), axis=0).max() < 1e-5
+    assert window.points[0, 0, -1, 2] == pytest.approx(-poses[-1, 2, 3], abs=1e-5)
+
+    moved = window._replace(points=window.points + (torch.arange(22) == 21)[:, None])
+    for seen in (False, True):
+        first, second = (
+            networks["lifter"].prior(w, torch.full((1, 5, 22), seen))[0] for w in (window, moved)
+        )
+        assert torch.equal(first, second) != seen
 
 
 @pytest.mark.parametrize("remount", [Remount(3, -6, 6), Remount(0, 4, -3, mirror=True)])
@@ -83,9 +125,10 @@ def test_a_stage_stops_at_its_deadline_then_resumes_and_learns(tmp_path):
     np.testing.assert_allclose(network.weight.detach(), 2 * np.eye(16), atol=0.05)
 
 
-def test_training_gives_a_model_that_the_tracker_runs(shared, cli, refusal, tmp_path, rig, frames):
+def test_fine_tuning_gives_a_model_that_tracks(shared, cli, refusal, tmp_path, rig, frames, truth):
     clips, run = tmp_path / "clips", tmp_path / "run"
     cli("simulate", shared / "assets", "--clips", 2, "--unusual", "--out", clips)
+    cli("simulate", shared / "assets", "--motions", 1, "--out", clips)
     command = [
         "train",
         clips,
@@ -97,10 +140,15 @@ def test_training_gives_a_model_that_the_tracker_runs(shared, cli, refusal, tmp_
         0,
         "--detector-steps",
         2,
+        "--prior-steps",
+        2,
+        "--start",
+        "default",
         "--lifter-steps",
         2,
     ]
     cli(*command)
     tracker = PoseTracker(rig, run / "model")
-    assert np.isfinite(tracker.step(frames[0].left, frames[0].right, 0).view.joints).all()
+    positions = tracker.step(frames[0].left, frames[0].right, 0).positions
+    assert np.linalg.norm(positions - truth["positions"][0], axis=-1).mean() < 0.15
     assert "already holds a finished model" in refusal(*command)

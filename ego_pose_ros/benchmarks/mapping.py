@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from ego_pose_ros.benchmarks.clock import Figures, Stopwatch, peak_megabytes
+from ego_pose_ros.benchmarks.scaling import to_and_fro
 from ego_pose_ros.benchmarks.stock import WINDOW_FRAMES, reconstruct_window
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.evaluation.scenes import score_scenes
@@ -65,7 +66,10 @@ def endure(recording: Recording, model: Path | None, minutes: float) -> Iterator
     if loop[-1][1].stamp <= loop[0][1].stamp:
         raise InputError(f"{recording.path} takes no time. Give a longer recording.")
     period = (loop[-1][1].stamp - loop[0][1].stamp) / (len(loop) - 1)
-    mapper, played = _TimedMapper(recording.rig), enumerate(cycle(loop + loop[-2:0:-1]), 1)
+    mapper, played = (
+        _TimedMapper(recording.rig),
+        enumerate(cycle(loop[i] for i in to_and_fro(len(loop))), 1),
+    )
     for _ in range(_PARTS):
         valid, mapper.watch.laps = [], []
         for number, (files, view) in islice(played, int(60 * minutes / period / _PARTS) + 1):

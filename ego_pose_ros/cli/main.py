@@ -12,6 +12,7 @@ from ego_pose_ros.errors import InputError
 _COMMANDS = (demo, track, detect, evaluate, benchmark, assets, simulate, train)
 _REMEDIES = {
     "pycolmap open3d": 'Run pip install ".[mapping]" in the source folder, or pass --no-mapping.',
+    "rclpy": "Use ./run, or source a ROS 2 workspace in which this package is built.",
     "torch timm lightning onnx onnxscript safetensors embreex": (
         'Run pip install ".[train]" in the source folder.'
     ),

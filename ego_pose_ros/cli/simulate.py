@@ -18,10 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--workers", type=count, metavar="N", help="processes (default: one for each core)")
     kind = parser.add_mutually_exclusive_group(required=True)
     kind.add_argument("--clips", type=count, metavar="N", help="write N training clips")
+    kind.add_argument("--motions", type=count, metavar="N", help="write N files of 100 motions")
     kind.add_argument(
         "--seconds", type=positive, metavar="S", help="write one recording of S seconds"
     )
-    add("--unusual", action="store_true", help="clips: favour rare poses and turned heads")
+    add("--unusual", action="store_true", help="clips, motions: favour rare poses and turned heads")
     add(
         "--calibration",
         type=Path,
@@ -40,16 +41,19 @@ def run(options: argparse.Namespace) -> None:
     from ego_pose_ros.geometry.calibration import format_rig, load_rig
     from ego_pose_ros.simulation.assets import MOTION_FPS
     from ego_pose_ros.simulation.clips import write_clip
+    from ego_pose_ros.simulation.motions import write_motions
     from ego_pose_ros.simulation.recording import Script, write_recording
     from ego_pose_ros.simulation.workers import Source, in_parallel
 
     source = Source(options.assets, options.split, options.seed)
-    if options.clips:
+    if jobs := options.clips or options.motions:
         if options.calibration or options.category or options.passer_by or options.blank_floor:
             raise InputError("Clips cover every rig, motion and scene. Drop a recording's options.")
-        work = partial(write_clip, source, options.out, options.unusual)
-        done = in_parallel(work, range(options.clips), options.workers)
-        list(tqdm(done, total=options.clips, unit="clip", disable=None))
+        work = partial(
+            write_clip if options.clips else write_motions, source, options.out, options.unusual
+        )
+        done = in_parallel(work, range(jobs), options.workers)
+        list(tqdm(done, total=jobs, unit="file", disable=None))
     else:
         if options.unusual:
             raise InputError("--unusual is for clips. Drop it, or give --clips.")

@@ -67,16 +67,18 @@ def _track(
     from ego_pose_ros.pose.tracker import PoseTracker
     from ego_pose_ros.recordings.bag_writer import write_bag
     from ego_pose_ros.recordings.results import check_replaceable, write_result
-    from ego_pose_ros.records import FrameResult, Status
+    from ego_pose_ros.records import FrameResult
 
     tracker = PoseTracker(recording.rig, options.model)
     counts: Counter[str] = Counter()
 
     def results() -> Iterator[FrameResult]:
-        frames = tqdm(recording, total=recording.length, unit="frame", disable=None, leave=False)
+        frames = tqdm(
+            recording.read_ahead(), total=recording.length, unit="frame", disable=None, leave=False
+        )
         for result in process(frames, tracker, mapper):
             counts["frames"] += 1
-            counts["tracked"] += result.pose.status is Status.TRACKING
+            counts["tracked"] += result.pose.status.has_skeleton
             counts["mapped"] += result.scene is not None and result.scene.valid
             yield result
 

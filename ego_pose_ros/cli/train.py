@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--start", metavar="MODEL", help="fine-tune this model folder, or `default`")
     add("--detector-steps", type=count, default=9000, metavar="N", help="default: %(default)s")
+    add("--prior-steps", type=count, default=2500, metavar="N", help="default: %(default)s")
     add("--lifter-steps", type=count, default=6000, metavar="N", help="default: %(default)s")
     add("--minutes", type=positive, help="stop after this long; the same command goes on")
     workers = max(1, (os.cpu_count() or 1) - 2)
@@ -46,6 +47,7 @@ def run(options: argparse.Namespace) -> None:
             folder=options.out,
             start=start and Path(start),
             detector_steps=options.detector_steps,
+            prior_steps=options.prior_steps,
             lifter_steps=options.lifter_steps,
             minutes=options.minutes,
             workers=options.workers,

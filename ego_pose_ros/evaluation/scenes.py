@@ -43,7 +43,7 @@ def score_scenes(scenes: Sequence[SceneDepth], rig: Rig, truth_file: Path) -> Sc
     true = path[valid]
     misses = np.zeros(len(found))
     for number in set(numbers):
-        misses[numbers == number] = _misfit(found[numbers == number], true[numbers == number])
+        misses[numbers == number] = misfit(found[numbers == number], true[numbers == number])
 
     pixels = rig.lenses[0].scaled(0.25).project(depth_rays() @ rig.helmet_from_camera[0, :3, :3])
     pixels = np.nan_to_num(pixels, nan=-9).astype(np.float32)
@@ -70,7 +70,8 @@ def score_scenes(scenes: Sequence[SceneDepth], rig: Rig, truth_file: Path) -> Sc
     )
 
 
-def _misfit(found: np.ndarray, true: np.ndarray) -> np.ndarray:
+def misfit(found: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """The distances between two paths (N, 3) after the best turn and shift."""
     found, true = found - found.mean(axis=0), true - true.mean(axis=0)
     u, _, vt = np.linalg.svd(found.T @ true)
     u[:, 2] *= np.sign(np.linalg.det(u @ vt))

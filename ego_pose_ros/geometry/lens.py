@@ -91,7 +91,11 @@ class Lens:
                 f"{self.width}x{self.height}, which is another shape. Give the whole image, not "
                 "cropped or turned, or calibrate the camera at this size."
             )
-        return self._stretched(width, height, across, down)
+        return self.stretched(width, height)
+
+    def stretched(self, width: int, height: int) -> "Lens":
+        """The same lens for the whole image at any other width and height."""
+        return self._stretched(width, height, width / self.width, height / self.height)
 
     def _stretched(self, width: int, height: int, across: float, down: float) -> "Lens":
         return replace(

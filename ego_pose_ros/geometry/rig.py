@@ -66,16 +66,14 @@ class Rig:
         return np.stack([lens.project(local[side]) for side, lens in enumerate(self.lenses)])
 
     def check_images(self, left: np.ndarray, right: np.ndarray) -> None:
-        """Refuse images that are not 8-bit RGB of the calibrated size."""
+        """Refuse images that are not 8-bit RGB of the calibrated size, or scaled from it."""
         for side, lens, image in zip(SIDES, self.lenses, (left, right), strict=True):
             if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
                 raise InputError(
                     f"The {side} image is {image.dtype} of shape {image.shape}. "
                     "Pass RGB as uint8 of shape (height, width, 3)."
                 )
-            if image.shape[:2] != (lens.height, lens.width):
-                raise InputError(
-                    f"The {side} image is {image.shape[1]}x{image.shape[0]}, but the calibration "
-                    f"is for {lens.width}x{lens.height}. Run the camera at the calibrated size, "
-                    "or calibrate it at this one."
-                )
+            try:
+                lens.resized(image.shape[1], image.shape[0])
+            except InputError as error:
+                raise InputError(f"The {side} camera: {error}") from None

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ego_pose_ros.geometry.transforms import axes_from, unit
+from ego_pose_ros.geometry.transforms import axes_from, cross, unit
 
 _TRUNK = ("pelvis", "spine_low", "spine_mid", "spine_upper", "neck", "head")
 _ARM = ("shoulder", "elbow", "wrist", "fingertip")
@@ -53,7 +53,7 @@ def orientations(positions: np.ndarray) -> np.ndarray:
 
     bones = unit(pairs[:, :-1] - pairs[:, 1:])  # each points up the limb
     # Elbows bend forward and knees backward.
-    hinge = np.cross(bones[:, 1], bones[:, 0]) * np.array([1, -1])[:, None, None]
+    hinge = cross(bones[:, 1], bones[:, 0]) * np.array([1, -1])[:, None, None]
     carried = _carry(girdles[:, None], trunk_axes[[3, 0], None, :, 2], bones[:, 0])
     trust = np.minimum(np.linalg.norm(hinge, axis=-1, keepdims=True) / _STRAIGHT, 1) ** 2
     # A knee that seems bent forward is noise, not a leg turned round.
@@ -61,7 +61,7 @@ def orientations(positions: np.ndarray) -> np.ndarray:
     hinge = trust * unit(hinge) + (1 - trust) * carried
     limb_axes = axes_from(bones, hinge[:, None])
     limb_axes[0, 2] = axes_from(bones[0, 2], _carry(hinge[0], bones[0, 1], bones[0, 2]))
-    limb_axes[1, 2] = axes_from(np.cross(hinge[1], bones[1, 2]), hinge[1]) @ _FOOT_SLOPE
+    limb_axes[1, 2] = axes_from(cross(hinge[1], bones[1, 2]), hinge[1]) @ _FOOT_SLOPE
 
     axes = np.concatenate(
         [trunk_axes, np.eye(3)[None], limb_axes[:, [0, 1, 2, 2]].reshape(-1, 3, 3)]
@@ -71,7 +71,7 @@ def orientations(positions: np.ndarray) -> np.ndarray:
 
 def _carry(vector: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """Turn `vector` by the shortest rotation that takes the unit vector `start` to `end`."""
-    axis = np.cross(start, end)
+    axis = cross(start, end)
     cosine = (start * end).sum(axis=-1, keepdims=True)
-    swept = np.cross(axis, vector)
-    return vector + swept + np.cross(axis, swept) / np.maximum(1 + cosine, 1e-6)
+    swept = cross(axis, vector)
+    return vector + swept + cross(axis, swept) / np.maximum(1 + cosine, 1e-6)

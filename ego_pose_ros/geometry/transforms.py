@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+_NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
+
 
 def rigid(rotation: ArrayLike, translation: ArrayLike = (0.0, 0.0, 0.0)) -> np.ndarray:
     """Build transforms from (..., 3, 3) rotations and (..., 3) translations."""
@@ -30,11 +32,16 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
+def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`np.cross`, several times faster on the small arrays of a skeleton."""
+    return a.take(_NEXT, -1) * b.take(_LAST, -1) - a.take(_LAST, -1) * b.take(_NEXT, -1)
+
+
 def axes_from(z: np.ndarray, y_hint: np.ndarray) -> np.ndarray:
     """Rotations (..., 3, 3) whose z axis is along `z` and whose y axis is nearest `y_hint`."""
     z = unit(z)
-    x = unit(np.cross(y_hint, z))
-    return np.stack([x, np.cross(z, x), z], axis=-1)
+    x = unit(cross(y_hint, z))
+    return np.stack([x, cross(z, x), z], axis=-1)
 
 
 def twist_between(before: np.ndarray, after: np.ndarray, seconds: float) -> np.ndarray:

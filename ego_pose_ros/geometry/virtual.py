@@ -64,24 +64,36 @@ def from_view(coordinates: np.ndarray) -> np.ndarray:
     return virtual_lens(2).unproject(coordinates / np.maximum(radius, 1) + 0.5) @ HELMET_FROM_VIEW.T
 
 
+def halvings(lens: Lens, pixels_per_radian: float) -> int:
+    """How often a lens's images can be halved and keep about that much detail."""
+    return max(0, int(np.log2(lens.fx / pixels_per_radian) + 0.25))
+
+
 class Resampler:
-    """Redraws one camera's images along a fixed grid of helmet-frame rays."""
+    """Redraws one camera's images, at any scale, along a fixed grid of helmet-frame rays."""
 
     def __init__(self, rig: Rig, side: int, rays: np.ndarray, pixels_per_radian: float) -> None:
-        lens = rig.lenses[side]
-        # Halve a much sharper source first, or sampling it would alias.
-        self._halvings = max(0, int(np.log2(lens.fx / pixels_per_radian) + 0.25))
-        lens = lens.scaled(0.5**self._halvings)
-        pixels = lens.project(rays @ rig.helmet_from_camera[side, :3, :3])
-        self.covered = lens.contains(pixels)
-        self._map = np.where(self.covered[..., None], pixels, -9).astype(np.float32)
+        self._lens, self._detail = rig.lenses[side], pixels_per_radian
+        self._pixels = self._lens.project(rays @ rig.helmet_from_camera[side, :3, :3])
+        self.covered = self._lens.contains(self._pixels)
+        self._shape: tuple[int, ...] = ()
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         """The image on the grid, black where the camera does not see."""
+        if image.shape[:2] != self._shape:
+            self._prepare(*image.shape[:2])
+        # Halve a much sharper source first, or sampling it would alias.
         for _ in range(self._halvings):
             even = image[: image.shape[0] & ~1, : image.shape[1] & ~1]
             image = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         return cv2.remap(image, self._map, None, cv2.INTER_LINEAR)
+
+    def _prepare(self, height: int, width: int) -> None:
+        self._halvings = halvings(self._lens.resized(width, height), self._detail)
+        scale = np.array([width / self._lens.width, height / self._lens.height]) / 2**self._halvings
+        pixels = (self._pixels + 0.5) * scale - 0.5
+        self._map = np.where(self.covered[..., None], pixels, -9).astype(np.float32)
+        self._shape = (height, width)
 
 
 def view_lookup(directions: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:

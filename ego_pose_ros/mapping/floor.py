@@ -16,7 +16,10 @@ _MIN_SPREAD = 0.1
 # The lowest joint is expected this far above the floor, give or take the second figure.
 _CONTACT, _CONTACT_SPREAD = 0.04, 0.16
 _MAX_GAP = 2.5 * _CONTACT_SPREAD
-_MIN_EYE_HEIGHT = 0.08
+_MAX_SINKING, _MIN_EYE_HEIGHT = 0.22, 0.08
+# Stairs and walls cut through any plane; only a floor gathers on one. Of the points within the
+# band, these shares must lie on it for it to be found, and later to correct the map.
+_BAND, _MIN_SHARES = 0.25, (0.3, 0.5)
 # Feet that stay further than this from the floor for longer than a jump are on another one.
 _STEP_METRES, _JUMP_SECONDS = 0.3, 0.8
 # The level is fitted to this many sightings, so that it follows the odometry's drift.
@@ -67,10 +70,10 @@ class Floor:
         floor._level(seen)
         points = apply(floor.map_from_world, seen.points)
         eye_height = floor.map_from_world[2] @ (*seen.eye, 1)
-        resting = abs(floor._feet(seen)) < _MAX_GAP and eye_height > _MIN_EYE_HEIGHT
-        return (
-            floor if resting and _spans_plane(points[np.abs(points[:, 2]) < _TOLERANCE]) else None
-        )
+        resting = -_MAX_SINKING < floor._feet(seen) < _MAX_GAP and eye_height > _MIN_EYE_HEIGHT
+        on = np.abs(points[:, 2]) < _TOLERANCE
+        gathered = _share_on(points[:, 2], seen.weights) > _MIN_SHARES[0]
+        return floor if resting and gathered and _spans_plane(points[on]) else None
 
     def update(self, seen: Sighting) -> None:
         """Correct the level, and follow the wearer to other floors."""
@@ -93,9 +96,8 @@ class Floor:
         self._count += 1
         settled = self._count > _SETTLING
         offsets = np.abs(apply(self.map_from_world, seen.points)[:, 2] - (self.height or 0))
-        near = (offsets < 0.25) & (self.height is not None)
-        # Stairs and walls cut through any plane; only a floor gathers on one.
-        if settled and 2 * seen.weights[offsets < _TOLERANCE].sum() < seen.weights[near].sum():
+        near = (offsets < _BAND) & (self.height is not None)
+        if settled and _share_on(offsets, seen.weights) < _MIN_SHARES[1]:
             near[:] = False
         lean, steepness = np.abs(seen.edges @ self.map_from_world[2, :3])
         upright = (lean < 0.2) & (steepness < _MAX_STEEPNESS)
@@ -131,6 +133,11 @@ class Floor:
         self.map_from_world = rigid(turn, shift) @ self.map_from_world
 
 
+def _share_on(heights: np.ndarray, weights: np.ndarray) -> float:
+    on, near = (weights[np.abs(heights) < limit].sum() for limit in (_TOLERANCE, _BAND))
+    return float(on / max(near, 1e-9))
+
+
 def _spans_plane(points: np.ndarray) -> bool:
     return len(points) >= _MIN_POINTS and (
         np.linalg.eigvalsh(np.cov(points[:, :2].T))[0] > _MIN_SPREAD**2
@@ -162,7 +169,7 @@ def _search(seen: Sighting) -> np.ndarray | None:
     normals *= np.sign(np.einsum("ij,ij->i", normals, seen.eye - a))[:, None]
     planes = np.column_stack([normals, -np.einsum("ij,ij->i", normals, a)])
     gaps = (planes[:, :3] @ seen.joints.T + planes[:, 3:]).min(axis=1) - _CONTACT
-    likely = np.flatnonzero((np.abs(gaps) < _MAX_GAP) & normals.any(axis=1))
+    likely = np.flatnonzero((gaps > -_MAX_SINKING) & (gaps < _MAX_GAP) & normals.any(axis=1))
     planes, gaps = planes[likely[:_HYPOTHESES]], gaps[likely[:_HYPOTHESES]]
     if not len(planes):
         return None

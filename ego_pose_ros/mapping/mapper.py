@@ -44,6 +44,7 @@ class SceneMapper:
         self._rig, self._segmenter = rig, segmenter
         self._features = FeatureTracker(rig)
         self._solver = Solver(self._features.rig)
+        self.pixels_per_radian = self._features.rig.lenses[0].fx  # finer images gain nothing
         self._stereo = StereoMatcher(rig)
         self._centres = camera_centres(rig.baseline)
         self._helmet_from_eye = rigid(np.eye(3), self._centres[0])

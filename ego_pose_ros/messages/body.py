@@ -8,7 +8,7 @@ from ego_pose_ros.geometry.skeleton import JOINT, JOINT_COUNT, JOINT_NAMES
 from ego_pose_ros.messages.fields import Fields, Frames, Message, edge, read_xyz, stamp_ns, xyzw
 from ego_pose_ros.messages.images import image, read_image
 from ego_pose_ros.messages.topics import Outbox
-from ego_pose_ros.records import BodyView, Pose, Status
+from ego_pose_ros.records import BodyView, Pose
 
 
 def pose_messages(frames: Frames, stamp: int, pose: Pose) -> Outbox:
@@ -24,7 +24,7 @@ def pose_messages(frames: Frames, stamp: int, pose: Pose) -> Outbox:
             "sigma": float(pose.sigma[j]),
             "seen": bool(pose.seen[j]),
         }
-        for j, name in enumerate(JOINT_NAMES if pose.status is Status.TRACKING else ())
+        for j, name in enumerate(JOINT_NAMES if pose.status.has_skeleton else ())
     ]
     view = pose.view
     views = {

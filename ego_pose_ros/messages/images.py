@@ -11,12 +11,15 @@ from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.calibration import format_rig
 from ego_pose_ros.geometry.lens import Lens
 from ego_pose_ros.geometry.rig import SIDES, Rig
-from ego_pose_ros.geometry.virtual import virtual_rig
+from ego_pose_ros.geometry.virtual import halvings, virtual_rig
 from ego_pose_ros.messages.fields import Fields, Frames, Message, edge, pose, stamp_ns
 from ego_pose_ros.messages.topics import Outbox
 from ego_pose_ros.records import DEPTH_SIZE, StereoFrame
 
 _JPEG_QUALITY = 95
+_JPEG_START = b"\xff\xd8"
+# OpenCV's names for these hold no colour flag, so they combine with any.
+_REDUCTIONS = (0, *(getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{n}") for n in (2, 4, 8)))
 
 
 def image(header: Fields, pixels: np.ndarray, encoding: str) -> Fields:
@@ -60,12 +63,12 @@ def read_image(message: Message, encoding: str) -> np.ndarray:
         ) from error
 
 
-def read_rgb(message: Message) -> np.ndarray:
-    """A sensor_msgs/Image or CompressedImage as RGB uint8."""
+def read_rgb(message: Message, halved: int = 0) -> np.ndarray:
+    """A sensor_msgs/Image or CompressedImage as RGB uint8. Only the latter can be `halved`."""
     if hasattr(message, "encoding"):
         return read_image(message, "rgb8")
     data = np.frombuffer(message.data, np.uint8)
-    rgb = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB) if len(data) else None
+    rgb = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB | _REDUCTIONS[halved]) if len(data) else None
     if rgb is None:
         raise InputError(
             f"Cannot decode a compressed image of format '{message.format}'. "
@@ -77,6 +80,31 @@ def read_rgb(message: Message) -> np.ndarray:
 def read_frame(left: Message, right: Message) -> StereoFrame:
     """A pair of image messages, under the left one's stamp."""
     return StereoFrame(stamp_ns(left), read_rgb(left), read_rgb(right))
+
+
+class PairDecoder:
+    """Reads a rig's pairs. JPEG is decoded with no more detail than is wanted, which is faster."""
+
+    def __init__(self, rig: Rig, pixels_per_radian: float) -> None:
+        self._lenses, self._detail = rig.lenses, pixels_per_radian
+        self._halvings = [0, 0]
+
+    def __call__(self, left: Message | None, right: Message | None) -> StereoFrame:
+        """The pair under its first stamp. A dead camera, given as None, is black."""
+        return StereoFrame(stamp_ns(left or right), self._read(0, left), self._read(1, right))
+
+    def _read(self, side: int, message: Message | None) -> np.ndarray:
+        lens = self._lenses[side]
+        if message is None:
+            return np.zeros((lens.height, lens.width, 3), np.uint8)
+        if hasattr(message, "encoding") or bytes(message.data[:2]) != _JPEG_START:
+            return read_rgb(message)
+        # A JPEG's size is known only once it is decoded, so each tells how to read the next.
+        rgb = read_rgb(message, self._halvings[side])
+        height, width = (length << self._halvings[side] for length in rgb.shape[:2])
+        wanted = min(halvings(lens.stretched(width, height), self._detail), len(_REDUCTIONS) - 1)
+        self._halvings[side] = next(n for n in range(wanted, -1, -1) if not (width | height) % 2**n)
+        return rgb
 
 
 def camera_info(header: Fields, lens: Lens) -> Fields:

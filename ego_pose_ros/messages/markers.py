@@ -5,7 +5,7 @@ import numpy as np
 from ego_pose_ros.geometry.skeleton import BONES, JOINT_COLOURS
 from ego_pose_ros.messages.fields import Fields, Frames, Message, read_xyz, time, xyzw
 from ego_pose_ros.messages.topics import Outbox
-from ego_pose_ros.records import Pose, Status, SurfaceMesh
+from ego_pose_ros.records import Pose, SurfaceMesh
 
 # visualization_msgs/Marker and sensor_msgs/PointField constants
 _LINE_LIST, _SPHERE_LIST, _TRIANGLE_LIST = 5, 7, 11
@@ -17,7 +17,7 @@ _LIFETIME_NS = 300_000_000
 def skeleton_markers(frames: Frames, stamp: int, pose: Pose) -> Fields:
     """A MarkerArray of bones and joints, which clears itself when tracking stops."""
     header = frames.header("helmet", stamp)
-    if pose.status is not Status.TRACKING:
+    if not pose.status.has_skeleton:
         return {"markers": [{"header": header, "action": _DELETE_ALL}]}
     points = [xyzw(position) for position in pose.positions]
     colours = [_colour(*rgb) for rgb in JOINT_COLOURS / 255]

@@ -8,11 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ego_pose_ros.geometry.skeleton import JOINT_COUNT, MIRRORED
+from ego_pose_ros.geometry.virtual import from_view
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 VIEW_SIZE = 192
 FEATURES = 128
 _GRID = VIEW_SIZE // 4
+_PLANES = 48
 
 
 class DetectorOutput(NamedTuple):
@@ -107,15 +109,26 @@ class DeployedDetector(nn.Module):
     It sees the right view in a mirror, as a left view, so that it has only one kind to learn.
     """
 
+    planes: Tensor
+
     def __init__(self, detector: Detector) -> None:
         super().__init__()
         self.detector = detector
+        rays = torch.from_numpy(from_view(detector.cells.cpu().numpy())).float()
+        turns = torch.atan2(rays[:, :1], -rays[:, 2:]) - torch.linspace(-1.7, 1.7, _PLANES)
+        # How much of each heatmap cell lies in each of the planes through both cameras.
+        self.register_buffer("planes", (-((turns / 0.05) ** 2) / 2).softmax(-1).clamp(min=1e-9))
 
     def forward(self, views: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Joints (2, 22, 5) as x, y, log range, log spread, chance seen; features; mask logits."""
         found = self.detector(torch.stack([views[0], views[1].flip(1)]))
         scalars = torch.stack([found.log_range, found.log_spread, found.seen.sigmoid()], -1)
-        left, right = torch.cat([found.coordinates, scalars], -1)
+        # A joint is in the same plane in both views, so each picks among the other's peaks.
+        weights = found.heatmaps.flatten(2).exp().clamp(min=1e-12)
+        other = (weights @ self.planes).flip(0)[:, MIRRORED.tolist()]
+        weights = weights * weights.sqrt() * (other.clamp(min=1e-4) @ self.planes.T)
+        coordinates = weights @ self.detector.cells / weights.sum(-1, keepdim=True)
+        left, right = torch.cat([coordinates, scalars], -1)
         right = right[MIRRORED.tolist()] * right.new_tensor([-1, 1, 1, 1, 1])
         masks = torch.stack([found.mask[0], found.mask[1].flip(1)])
         return torch.stack([left, right]), found.features, masks

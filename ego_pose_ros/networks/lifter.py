@@ -2,7 +2,7 @@
 
 It is the transformer decoder of Akada et al. (depth features, depth padding masks, joint queries
 adapted by video features). Its queries also carry calibrated rays and the floor, and it corrects a
-geometric first guess instead of regressing positions from nothing.
+blend of a geometric first guess and the motion prior, instead of regressing positions from nothing.
 """
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ego_pose_ros.geometry.skeleton import JOINT_COUNT
 from ego_pose_ros.networks.detector import FEATURES
+from ego_pose_ros.networks.prior import MotionPrior, steady
 from ego_pose_ros.records import LIFTER_DEPTH_SIZE, WINDOW_FRAMES
 
 _WIDTH = 64
@@ -18,8 +19,8 @@ _LAYERS = 2
 # Whatever sees a whole pose or room could recognise the training clip by it.
 _DROPOUT = 0.3
 _CUES = 12
-_FLOOR_CUES = 2
-_RIG_CUES = 5
+_PRESENT_CUES = 8
+_RIG_CUES = 13
 
 
 class Lifter(nn.Module):
@@ -27,6 +28,7 @@ class Lifter(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
+        self.prior = MotionPrior()
         self.standardise = nn.BatchNorm1d(JOINT_COUNT * _CUES, affine=False)
         self.encode_frame = _mlp(JOINT_COUNT * _CUES, _POSE_WIDTH // 2, _WIDTH, _DROPOUT)
         self.encode_depth = _mlp(2 * LIFTER_DEPTH_SIZE**2, _WIDTH // 4, _WIDTH, _DROPOUT)
@@ -35,8 +37,8 @@ class Lifter(nn.Module):
         self.queries = nn.Parameter(0.3 * torch.randn(JOINT_COUNT, _WIDTH))
         self.fuse_views = nn.Sequential(nn.Dropout(_DROPOUT), nn.Linear(2 * FEATURES, 4))
         self.adapt_queries = nn.Linear(4 * WINDOW_FRAMES, _WIDTH)
-        self.encode_joint = _mlp(WINDOW_FRAMES * _CUES + _FLOOR_CUES, 2 * _WIDTH, _WIDTH)
-        whole = JOINT_COUNT * (_CUES + _FLOOR_CUES) + _RIG_CUES + WINDOW_FRAMES * _WIDTH
+        self.encode_joint = _mlp(WINDOW_FRAMES * _CUES + _PRESENT_CUES, 2 * _WIDTH, _WIDTH)
+        whole = JOINT_COUNT * (_CUES + _PRESENT_CUES) + _RIG_CUES + WINDOW_FRAMES * _WIDTH
         self.encode_pose = _mlp(whole, _POSE_WIDTH, JOINT_COUNT * _WIDTH // 2, _DROPOUT)
         self.widen = nn.Linear(_WIDTH // 2, _WIDTH)
 
@@ -46,7 +48,13 @@ class Lifter(nn.Module):
             )
             for _ in range(_LAYERS)
         )
-        self.head = nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, 5))
+        self.head = nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, 6))
+
+    def train(self, mode: bool = True) -> "Lifter":
+        """Switch mode, except in the prior, which is trained by itself."""
+        super().train(mode)
+        self.prior.eval()
+        return self
 
     def forward(
         self,
@@ -55,6 +63,7 @@ class Lifter(nn.Module):
         scene_range: Tensor,
         depth_valid: Tensor,
         floor: Tensor,
+        now_from_past: Tensor,
         baseline: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """Helmet-frame positions (B, 22, 3) and their expected RMS error (B, 22), in metres.
@@ -65,12 +74,21 @@ class Lifter(nn.Module):
             scene_range: (B, T, 2, h, w) metres, 0 where unknown.
             depth_valid: (B, T) bool; other frames' depth has no effect.
             floor: (B, 4), the plane at the last frame; zeros when unknown.
+            now_from_past: (B, PATH_FRAMES, 3, 4), the helmet's poses; zeros where unknown.
             baseline: (B,) metres.
         """
-        guess, cues = _triangulate(joints, baseline)
+        # Half precision would round a foot's position to centimetres.
+        with torch.autocast(joints.device.type, enabled=False):
+            guesses, cues = _triangulate(joints, baseline)
+            window = steady(guesses, now_from_past, floor)
+            guess, turn = window.points[:, -1], window.body_from_helmet
+            expected, doubt = self.prior(window, joints[..., 5].amax(2) > 0.5)
+            heights = torch.cat([guess[..., 2:], expected[..., 2:]], -1) + floor[:, None, 3:]
+            heights = heights * floor[:, None, :3].norm(dim=-1, keepdim=True)
+            present = [8 * (expected - guess), doubt + 3, 2 * heights, 2 * torch.tanh(5 * heights)]
+            cues = torch.cat([window.points, cues], -1)
         cues = self.standardise(cues.flatten(2).flatten(0, 1)).view_as(cues)
-        guess, now = guess[:, -1], cues[:, -1]
-        floor_cues = _above_floor(guess, floor)
+        now = cues[:, -1]
 
         frames = self.encode_frame(cues.flatten(2))
         region = (scene_range > 0).float()
@@ -80,8 +98,10 @@ class Lifter(nn.Module):
         padding = torch.cat([torch.zeros_like(depth_valid), ~depth_valid, ~depth_valid], 1)
 
         past = (cues[:, :-1] - now[:, None]).transpose(1, 2).flatten(2)
-        own = torch.cat([now, floor_cues], -1)
-        rig = torch.cat([floor * 2, (baseline[:, None] - 0.11) * 30], -1)
+        own = torch.cat([now, *present], -1)
+        rig = torch.cat(
+            [turn.flatten(1), 2 * window.rise[:, 0], (baseline[:, None] - 0.11) * 30], -1
+        )
         pose = self.encode_pose(torch.cat([own.flatten(1), rig, frames.flatten(1)], -1))
         video = self.adapt_queries(self.fuse_views(features.flatten(2)).flatten(1))
         queries = self.queries + video[:, None] + self.encode_joint(torch.cat([own, past], -1))
@@ -89,12 +109,14 @@ class Lifter(nn.Module):
         for layer in self.layers:
             queries = layer(queries, memory, memory_key_padding_mask=padding)
 
-        shift, stretch, log_sigma = self.head(queries).float().split([3, 1, 1], -1)
-        return guess * (1 + 0.05 * stretch) + 0.05 * shift, 0.07 * log_sigma[..., 0].exp()
+        shift, stretch, trust, log_sigma = self.head(queries).float().split([3, 1, 1, 1], -1)
+        blend = torch.lerp(guess * (1 + 0.05 * stretch), expected, trust.sigmoid())
+        positions = ((blend + 0.03 * shift)[..., None] * turn[:, None]).sum(2)
+        return positions, 0.07 * log_sigma[..., 0].exp()
 
 
 def _triangulate(joints: Tensor, baseline: Tensor) -> tuple[Tensor, Tensor]:
-    """A first guess at each joint (B, T, 22, 3), and the cues that correct it (B, T, 22, 12)."""
+    """A first guess at each joint (B, T, 22, 3), and the cues that correct it (B, T, 22, 9)."""
     rays, log_range, log_spread, seen = joints.split([3, 1, 1, 1], -1)
     baseline = baseline.view(-1, 1, 1, 1)
     to_left = baseline * joints.new_tensor([0.0, 0.5, 0.0])
@@ -109,13 +131,7 @@ def _triangulate(joints: Tensor, baseline: Tensor) -> tuple[Tensor, Tensor]:
     mismatch = torch.tanh(disparity * guess[..., ::2].norm(dim=-1, keepdim=True) / baseline - 1)
     log_distance = guess.norm(dim=-1, keepdim=True).clamp(min=0.01).log()
     per_view = [*log_spread.unbind(2), *seen.unbind(2)]
-    return guess, torch.cat([guess, left - right, mismatch, log_distance, *per_view], -1)
-
-
-def _above_floor(points: Tensor, floor: Tensor) -> Tensor:
-    """Each point's height over the floor at two scales, (B, 22, 2); zeros without a floor."""
-    height = (points * floor[:, None, :3]).sum(-1, keepdim=True) + floor[:, None, 3:]
-    return torch.cat([2 * height, 2 * torch.tanh(5 * height)], -1)
+    return guess, torch.cat([left - right, mismatch, log_distance, *per_view], -1)
 
 
 def _mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> nn.Module:

@@ -73,11 +73,10 @@ class CameraNode(HelmetNode):
         while True:
             for count, frame in enumerate(recording, 1):
                 if previous is None:
-                    start, start_ns = time.monotonic(), time.time_ns()
+                    start, start_ns, period_ns = time.monotonic(), time.time_ns(), 0
                 else:
-                    elapsed_ns += (
-                        frame.stamp_ns - previous if frame.stamp_ns > previous else _SEAM_NS
-                    )
+                    period_ns = frame.stamp_ns - previous if frame.stamp_ns > previous else _SEAM_NS
+                elapsed_ns += period_ns
                 previous = frame.stamp_ns
                 yield 0.0 if live else start + elapsed_ns / 1e9
                 if self._is_clock:
@@ -88,6 +87,8 @@ class CameraNode(HelmetNode):
                     )
                 self._publish_frame(frame, recording)
                 self.figures["frames"] = count
+                # Decoding the next frame at once would take a core from the pose node.
+                yield 0.0 if live else start + (elapsed_ns + min(period_ns, _SEAM_NS) / 2) / 1e9
             if not self._settings.loop:
                 break
         yield time.monotonic() + _SETTLE_SECONDS

@@ -38,6 +38,7 @@ class Options:
     )
     right_topic: str = _option("", "The right camera's image topic")
     model: str = _option("", "Model folder; the shipped model by default")
+    device: str = _option("", "Where the detector runs: auto, which prefers a GPU, or cpu")
     mapping: bool = _option(True, "Run the mapping node")
     segmenter: str = _option("", "Where mapping's body masks come from: detector or sam")
     sam_weights: str = _option("", "An official SAM checkpoint, or facebook/sam-vit-*")
@@ -66,7 +67,9 @@ def describe(options: Options) -> list[NodeSpec]:
     # The camera node republishes a recording's images under our own names.
     inputs = dict(zip(topics, CAMERA_TOPICS, strict=True)) if options.input else topics
 
-    nodes: dict[str, dict[str, Any]] = {"pose": {**inputs, **rig, "model": options.model}}
+    nodes: dict[str, dict[str, Any]] = {
+        "pose": {**inputs, **rig, "model": options.model, "device": options.device}
+    }
     if options.mapping and _can_map():
         nodes["mapping"] = {**inputs, **rig} | {
             name: getattr(options, name) for name in ("segmenter", "sam_weights", "map_folder")

@@ -15,7 +15,7 @@ from ego_pose_ros.mapping.mapper import SceneMapper
 from ego_pose_ros.mapping.segmenter import BackgroundSegmenter, open_segmenter
 from ego_pose_ros.messages.body import read_body_view
 from ego_pose_ros.messages.fields import Message, stamp_ns
-from ego_pose_ros.messages.images import read_frame
+from ego_pose_ros.messages.images import PairDecoder
 from ego_pose_ros.messages.markers import surface_messages
 from ego_pose_ros.messages.scene import scene_messages
 from ego_pose_ros.nodes.settings import MappingSettings
@@ -61,6 +61,7 @@ class MappingNode(StereoNode):
             opened = open_segmenter(name, weights, rig, wait=False)
             self._segmenter = self._helpers.enter_context(opened)
         self._mapper = SceneMapper(rig, self._segmenter)
+        self._decode = PairDecoder(rig, self._mapper.pixels_per_radian)
 
     def close(self) -> None:
         """Stop the segmenter's process."""
@@ -80,7 +81,7 @@ class MappingNode(StereoNode):
         self._waiting_since = self.received
         for _ in range(ready[(len(ready) - 1) // 2]):
             self.pairs.popleft()
-        frame = read_frame(*self.pairs.popleft())
+        frame = self._decode(*self.pairs.popleft())
         scene = self._mapper.step(frame.left, frame.right, read_body_view(views[frame.stamp_ns]))
         self.publish(scene_messages(self.frames, frame.stamp_ns, scene))
 

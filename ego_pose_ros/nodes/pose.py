@@ -18,7 +18,8 @@ from ego_pose_ros.records import Status
 _WARNINGS = {
     Status.TRACKING: "",
     Status.NO_WEARER: "The cameras see no body. Put the helmet on, with the lenses looking down.",
-    Status.LENS_COVERED: "A camera's picture is blank. Uncover the lens, or add light.",
+    Status.LENS_COVERED: "Both pictures are blank. Uncover the lenses, or add light.",
+    Status.ONE_CAMERA: "One picture is blank or missing, so accuracy is lower. Check that camera.",
 }
 
 
@@ -31,11 +32,16 @@ class PoseNode(StereoNode):
         self._tracker: PoseTracker | None = None
         self.advertise(["skeleton", "body_view", "markers", "overlay/image", "/tf", "/tf_static"])
         self.listen("scene_depth", self._on_scene)
-        self.connect(self._settings, backlog=1)
+        self.connect(self._settings, backlog=1, alone=True)
 
     def configure(self, rig: Rig) -> None:
         """Load the model, and publish the rig so that recordings hold it."""
-        self._tracker = PoseTracker(rig, self._settings.model, self._settings.threads)
+        self._tracker = PoseTracker(
+            rig, self._settings.model, self._settings.threads, self._settings.device
+        )
+        self._decode = images.PairDecoder(rig, self._tracker.pixels_per_radian)
+        self.figures["device"] = self._tracker.device
+        self.get_logger().info(f"The detector runs on {self._tracker.device}")
         self.publish(images.camera_frames(self.frames, self.get_clock().now().nanoseconds, rig))
         if self._settings.calibration:
             self.advertise(["calibration"])
@@ -44,7 +50,7 @@ class PoseNode(StereoNode):
     def process(self) -> bool:
         """Track the newest pair."""
         assert self._tracker is not None
-        frame = images.read_frame(*self.pairs.pop())
+        frame = self._decode(*self.pairs.pop())
         pose = self._tracker.step(frame.left, frame.right, frame.stamp)
         self.publish(pose_messages(self.frames, frame.stamp_ns, pose))
         if self.listeners("markers"):

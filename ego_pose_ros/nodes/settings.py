@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ego_pose_ros.choices import SAM_WEIGHTS, SEGMENTERS
+from ego_pose_ros.choices import DEVICES, SAM_WEIGHTS, SEGMENTERS
 from ego_pose_ros.messages.fields import Frames
 from ego_pose_ros.messages.topics import CAMERA_TOPICS
 
@@ -34,6 +34,7 @@ class PoseSettings(StereoSettings):
 
     model: str = ""  # a model folder; the shipped one when empty
     threads: int = 1
+    device: str = DEVICES[0]
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,21 @@ from ego_pose_ros.recordings.pairing import StereoPairer
 
 _CALIBRATION_SECONDS = 5.0
 _MAX_UNPAIRED = 20
+# A camera is dead once the other has sent this many images, over this long, without it.
+_DEAD_IMAGES, _DEAD_SECONDS = 5, 0.25
 
 
 class StereoNode(HelmetNode):
     """Subclasses call `connect`. They get `configure` with the rig, then `process` for `pairs`."""
 
-    def connect(self, settings: StereoSettings, backlog: int, after: str | None = None) -> None:
-        """Start looking for the rig. `pairs` keeps the newest `backlog` pairs of image messages."""
+    def connect(
+        self, settings: StereoSettings, backlog: int, after: str | None = None, alone: bool = False
+    ) -> None:
+        """Start looking for the rig. `pairs` keeps the newest `backlog` pairs of image messages.
+
+        With `alone`, one camera's images are paired with None while the other is dead.
+        """
+        self._alone, self._run = alone, (0, 0, 0.0)  # a side, its images in a row, and since when
         self.frames = Frames(settings.frame_prefix)
         self.pairs: deque[tuple[Message, Message]] = deque(maxlen=backlog)
         self.processed = 0
@@ -89,3 +97,11 @@ class StereoNode(HelmetNode):
         if pair := self._pairer.add(side, stamp_ns(message), message):
             self.pairs.append(pair)
             self._paired, self._unpaired = self._paired + 1, 0
+        last_side, count, since = self._run
+        if side != last_side or not count:
+            count, since = 0, time.monotonic()
+        self._run = side, count + 1, since
+        dead = count >= _DEAD_IMAGES and time.monotonic() - since > _DEAD_SECONDS
+        if self._alone and dead and not pair:
+            self.pairs.append((None, message) if side else (message, None))
+            self._paired += 1

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 
+from ego_pose_ros.choices import DEVICES
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.files import check_version
 from ego_pose_ros.geometry.virtual import from_view
@@ -15,6 +16,9 @@ from ego_pose_ros.geometry.virtual import from_view
 FORMAT_VERSION = 1
 SHIPPED_MODEL = Path(__file__).parents[1] / "models" / "default"
 MANIFEST, DETECTOR_FILE, LIFTER_FILE = "model.json", "detector.onnx", "lifter.onnx"
+_CPU = "CPUExecutionProvider"
+# TensorRT is left out: it takes no unsigned 8-bit activations.
+_GPUS = [f"{name}ExecutionProvider" for name in ("CUDA", "MIGraphX", "ROCM", "Dml")]
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class LifterInput(NamedTuple):
     scene_range: np.ndarray
     depth_valid: np.ndarray
     floor: np.ndarray
+    now_from_past: np.ndarray
     baseline: np.ndarray
 
 
@@ -42,11 +47,21 @@ def with_rays(joints: np.ndarray) -> np.ndarray:
     return np.concatenate([from_view(joints[..., :2]), joints[..., 2:]], -1, dtype=np.float32)
 
 
+def blind(joints: np.ndarray, features: np.ndarray, side: int) -> None:
+    """Mark one camera as out of action, in joints (..., 2, 22, K) and features (..., 2, F)."""
+    joints[..., side, :, :] = joints[..., 1 - side, :, :]
+    joints[..., side, :, -2:] = (0.5, 0.0)  # a vast spread, and not seen
+    features[..., side, :] = 0
+
+
 class DetectorSession:
     """An exported detector."""
 
-    def __init__(self, path: Path, threads: int) -> None:
-        self._session = _open(path, threads)
+    def __init__(self, path: Path, threads: int, device: str = "cpu") -> None:
+        self._session = _open(
+            path, threads, providers(device, onnxruntime.get_available_providers())
+        )
+        self.provider: str = self._session.get_providers()[0]
         self.view_size: int = self._session.get_inputs()[0].shape[1]
 
     def __call__(self, views: np.ndarray) -> Detections:
@@ -57,7 +72,7 @@ class DetectorSession:
 class Model:
     """A detector and the lifter that was trained on it."""
 
-    def __init__(self, folder: Path, threads: int) -> None:
+    def __init__(self, folder: Path, threads: int, device: str = "cpu") -> None:
         try:
             version = int(json.loads((folder / MANIFEST).read_bytes())["format_version"])
         except (OSError, ValueError, KeyError, TypeError) as error:
@@ -66,9 +81,9 @@ class Model:
                 "written by `ego-pose train`, or leave the model unset to use the shipped one."
             ) from error
         check_version(folder, version, FORMAT_VERSION)
-        self.detect = DetectorSession(folder / DETECTOR_FILE, threads)
-        # The lifter's operations are too small to gain from a second thread.
-        self._lifter = _open(folder / LIFTER_FILE, 1)
+        self.detect = DetectorSession(folder / DETECTOR_FILE, threads, device)
+        # The lifter's operations are too small to gain from a second thread or a GPU.
+        self._lifter = _open(folder / LIFTER_FILE, 1, [_CPU])
 
     def lift(self, window: LifterInput) -> tuple[np.ndarray, np.ndarray]:
         """Positions (22, 3) and sigma (22,) for a batch of one window."""
@@ -76,13 +91,20 @@ class Model:
         return positions[0], sigma[0]
 
 
-def _open(path: Path, threads: int) -> onnxruntime.InferenceSession:
+def providers(device: str, available: list[str]) -> list[str]:
+    """The execution providers to try for a device, best first."""
+    if device not in DEVICES:
+        raise InputError(f"There is no device '{device}'. Use {' or '.join(DEVICES)}.")
+    return [*(name for name in _GPUS if name in available and device == "auto"), _CPU]
+
+
+def _open(path: Path, threads: int, choices: list[str]) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     # Spinning between frames would take a core from mapping.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
-        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(path, options, choices)
     except Exception as error:  # ONNX Runtime's errors share no narrower base class
         raise InputError(
             f"Cannot load the network {path}. Copy the whole model folder again. ({error})"

@@ -7,11 +7,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ego_pose_ros.choices import DEVICES
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.skeleton import JOINT_COUNT, orientations
 from ego_pose_ros.geometry.virtual import view_resamplers, virtual_lens
-from ego_pose_ros.pose.model import SHIPPED_MODEL, Detections, Model
+from ego_pose_ros.pose.model import SHIPPED_MODEL, Detections, Model, blind
+from ego_pose_ros.pose.wearer import Wearer
 from ego_pose_ros.pose.window import Window
 from ego_pose_ros.records import BodyView, Pose, SceneDepth, Status
 
@@ -30,39 +32,66 @@ class PoseTracker:
         rig: From `load_rig`.
         model: A model folder; the shipped model by default.
         threads: For the detector.
+        device: `auto` takes a GPU where ONNX Runtime has a provider for one; `cpu` never does.
     """
 
     def __init__(
-        self, rig: Rig, model: str | os.PathLike[str] | None = None, threads: int = 2
+        self,
+        rig: Rig,
+        model: str | os.PathLike[str] | None = None,
+        threads: int = 2,
+        device: str = DEVICES[0],
     ) -> None:
         self._rig = rig
-        self._model = Model(Path(model or SHIPPED_MODEL), threads)
+        self._model = Model(Path(model or SHIPPED_MODEL), threads, device)
+        self.device = self._model.detect.provider
+        # Finer images gain nothing.
+        self.pixels_per_radian = virtual_lens(self._model.detect.view_size).fx
         self._resamplers = view_resamplers(rig, self._model.detect.view_size)
         self._centre = np.isfinite(virtual_lens(_THUMBNAIL).rays(np.radians(55))[..., 0])
         self._window = Window(rig.baseline)
+        self._wearer, self._stamp = Wearer(), -math.inf
 
     def reset(self) -> None:
-        """Forget earlier frames. A stamp that goes back does this by itself."""
+        """Forget earlier frames and the wearer's bones.
+
+        A stamp that does not advance does this by itself, and so does an empty helmet.
+        """
         self._window.clear()
+        self._wearer = Wearer()
 
     def add_depth(self, scene: SceneDepth) -> None:
         """Use an earlier frame's depth from now on. Invalid or overdue depth is ignored."""
         self._window.add_scene(scene)
 
     def step(self, left: np.ndarray, right: np.ndarray, stamp: float) -> Pose:
-        """Track two RGB uint8 images (height, width, 3), taken at `stamp` seconds."""
+        """Track two RGB uint8 images (height, width, 3), taken at `stamp` seconds.
+
+        For a camera that is dead, pass a black image.
+        """
         if not math.isfinite(stamp):
             raise InputError(f"The stamp is {stamp}. Pass the capture time in seconds.")
         views = self.virtual_views(left, right)
-        found = self._model.detect(views)
-        status = self._status(views, found)
-        if status is Status.TRACKING:
+        blank = [self._is_blank(view) for view in views]
+        if sum(blank) == 1:
+            side = blank.index(True)
+            found = self._model.detect(views[[1 - side] * 2])
+            blind(found.joints, found.features, side)
+            found.mask_logits[side] = -1
+        else:
+            found = self._model.detect(views)
+        status = _status(found, np.logical_not(blank))
+        if stamp <= self._stamp or status is Status.NO_WEARER:
+            self.reset()
+        self._stamp = stamp
+        if status.has_skeleton:
             self._window.add_frame(stamp, found)
             window = self._window.lifter_input()
             positions, sigma = self._model.lift(window)
+            positions = self._wearer.step(positions, sigma, stamp).astype(np.float32)
             turns, used_depth = orientations(positions), bool(window.floor.any())
         else:
-            self.reset()
+            self._window.clear()
             positions, turns, sigma = (np.full((JOINT_COUNT, *n), np.nan) for n in ((3,), (4,), ()))
             used_depth = False
         confidence = found.joints[..., 4]
@@ -75,14 +104,17 @@ class PoseTracker:
         self._rig.check_images(left, right)
         return np.stack([self._resamplers[0](left), self._resamplers[1](right)])
 
-    def _status(self, views: np.ndarray, found: Detections) -> Status:
-        for image in views:
-            grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-            thumbnail = cv2.resize(grey, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
-            edges = np.abs(cv2.Laplacian(thumbnail, cv2.CV_16S))[self._centre]
-            if (edges >= _MIN_EDGE_LEVELS).mean() < 0.03:
-                return Status.LENS_COVERED
-        body_share = (found.mask_logits > 0).mean(axis=(1, 2)).min()
-        if body_share < _MIN_BODY_SHARE or found.joints[..., 3].mean() > _MAX_LOG_SPREAD:
-            return Status.NO_WEARER
-        return Status.TRACKING
+    def _is_blank(self, view: np.ndarray) -> bool:
+        grey = cv2.cvtColor(view, cv2.COLOR_RGB2GRAY)
+        thumbnail = cv2.resize(grey, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
+        edges = np.abs(cv2.Laplacian(thumbnail, cv2.CV_16S))[self._centre]
+        return bool((edges >= _MIN_EDGE_LEVELS).mean() < 0.03)
+
+
+def _status(found: Detections, working: np.ndarray) -> Status:
+    if not working.any():
+        return Status.LENS_COVERED
+    body_share = (found.mask_logits[working] > 0).mean(axis=(1, 2)).min()
+    if body_share < _MIN_BODY_SHARE or found.joints[working, :, 3].mean() > _MAX_LOG_SPREAD:
+        return Status.NO_WEARER
+    return Status.TRACKING if working.all() else Status.ONE_CAMERA

@@ -5,11 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ego_pose_ros.geometry.transforms import advance, plane_in_source
+from ego_pose_ros.geometry.transforms import advance, invert, plane_in_source
 from ego_pose_ros.pose.model import Detections, LifterInput, with_rays
-from ego_pose_ros.records import LIFTER_DEPTH_SIZE, WINDOW_FRAMES, WINDOW_STEP_SECONDS, SceneDepth
+from ego_pose_ros.records import (
+    LIFTER_DEPTH_SIZE,
+    PATH_FRAMES,
+    WINDOW_FRAMES,
+    WINDOW_STEP_SECONDS,
+    SceneDepth,
+)
 
-_AGES = WINDOW_STEP_SECONDS * np.arange(WINDOW_FRAMES)[::-1]
+_AGES = WINDOW_STEP_SECONDS * np.arange(PATH_FRAMES)[::-1]
 _KEPT_SECONDS = WINDOW_STEP_SECONDS * WINDOW_FRAMES
 # The floor is carried forward at constant velocity, which a head does not keep for longer.
 _MAX_FLOOR_AGE = 0.21
@@ -31,17 +37,16 @@ class Window:
     def __init__(self, baseline: float) -> None:
         self._baseline = np.array([baseline], np.float32)
         self._frames: deque[_Frame] = deque()
-        self._scene: SceneDepth | None = None
+        # An unbroken run of valid scenes, so that their odometry fits together.
+        self._scenes: deque[SceneDepth] = deque()
 
     def clear(self) -> None:
         """Forget everything."""
         self._frames.clear()
-        self._scene = None
+        self._scenes.clear()
 
     def add_frame(self, stamp: float, found: Detections) -> None:
-        """Append a frame. A stamp that does not advance, as when a bag loops, starts afresh."""
-        if self._frames and stamp <= self._frames[-1].stamp:
-            self.clear()
+        """Append a frame that is later than the others."""
         self._frames.append(_Frame(stamp, with_rays(found.joints), found.features))
         while self._frames[0].stamp < stamp - _KEPT_SECONDS:
             self._frames.popleft()
@@ -51,19 +56,27 @@ class Window:
         frame = next((f for f in self._frames if abs(f.stamp - scene.stamp) < _SAME_STAMP), None)
         if frame is None:
             return
-        usable = scene.valid and np.isfinite([*scene.floor, *scene.twist]).all()
+        numbers = [*scene.floor, *scene.twist, *scene.odom_from_helmet.ravel()]
+        usable = scene.valid and np.isfinite(numbers).all()
         frame.scene_range = _shrink(scene.range) if usable else None
-        if self._scene is None or scene.stamp >= self._scene.stamp:
-            self._scene = scene if usable else None
+        if self._scenes and scene.stamp <= self._scenes[-1].stamp:
+            return
+        if not usable:
+            self._scenes.clear()
+            return
+        self._scenes.append(scene)
+        while self._scenes[0].stamp < scene.stamp - _AGES[0]:
+            self._scenes.popleft()
 
     def lifter_input(self) -> LifterInput:
         """The window that ends at the newest frame. The oldest frame pads a short history."""
         stamps = np.array([frame.stamp for frame in self._frames])
-        nearest = np.abs(stamps[-1] - stamps - _AGES[:, None]).argmin(axis=1)
+        wanted = stamps[-1] - _AGES
+        nearest = np.abs(stamps - wanted[-WINDOW_FRAMES:, None]).argmin(axis=1)
         frames = [self._frames[index] for index in nearest]
-        floor = np.zeros(4)
-        if self._scene is not None and (age := stamps[-1] - self._scene.stamp) < _MAX_FLOOR_AGE:
-            floor = plane_in_source(self._scene.floor, advance(self._scene.twist, age))
+        floor, now_from_past = np.zeros(4), np.zeros((PATH_FRAMES, 3, 4))
+        if self._scenes and stamps[-1] - self._scenes[-1].stamp < _MAX_FLOOR_AGE:
+            floor, now_from_past = self._path(wanted)
         return LifterInput(
             joints=np.array([[frame.joints for frame in frames]]),
             features=np.array([[frame.features for frame in frames]]),
@@ -72,8 +85,21 @@ class Window:
             ),
             depth_valid=np.array([[f.scene_range is not None for f in frames]]) & floor.any(),
             floor=floor[None].astype(np.float32),
+            now_from_past=now_from_past[None].astype(np.float32),
             baseline=self._baseline,
         )
+
+    def _path(self, stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The floor at the last stamp, and the helmet's pose at each; zeros before the scenes."""
+        gaps = stamps[:, None] - [scene.stamp for scene in self._scenes]
+        nearest = np.abs(gaps).argmin(axis=1)
+        scenes, gaps = [self._scenes[index] for index in nearest], gaps[range(len(gaps)), nearest]
+        steps = advance(np.array([scene.twist for scene in scenes]) * gaps[:, None], 1)
+        poses = np.array([scene.odom_from_helmet for scene in scenes]) @ steps
+        known = (gaps > -WINDOW_STEP_SECONDS / 2)[:, None, None]
+        return plane_in_source(scenes[-1].floor, steps[-1]), (invert(poses[-1]) @ poses)[
+            :, :3
+        ] * known
 
 
 def _shrink(ranges: np.ndarray) -> np.ndarray:

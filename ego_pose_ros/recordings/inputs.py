@@ -1,6 +1,7 @@
 """Opens any kind of input as a rig and its stereo frames."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,15 @@ class Recording:
     rig: Rig
     length: int | None  # about how many frames, where that is known
     _read: Callable[[], Iterator[StereoFrame]]
+
+    def read_ahead(self) -> Iterator[StereoFrame]:
+        """The frames, each decoded on another thread while the one before it is in use."""
+        frames = iter(self)
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(next, frames, None)
+            while (frame := coming.result()) is not None:
+                coming = reader.submit(next, frames, None)
+                yield frame
 
     def __iter__(self) -> Iterator[StereoFrame]:
         frame = None

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -39,12 +40,14 @@ def check_replaceable(path: Path) -> None:
 
 def write_result(path: Path, results: Iterable[FrameResult], with_depth: bool) -> None:
     """Write one row for each frame."""
-    columns = defaultdict(list)
+    # Bytes, since an hour of small arrays would take twice the memory of their values.
+    columns: dict[str, bytearray] = defaultdict(bytearray)
+    row: dict[str, Any] = {}
     for result in results:
         pose = result.pose
         scene = result.scene or SceneDepth.invalid(pose.stamp, "mapping is off")
         row = {
-            "stamps": pose.stamp,
+            "stamps": float(pose.stamp),
             "status": np.uint8(pose.status),
             "positions": pose.positions,
             "orientations": pose.orientations,
@@ -57,14 +60,24 @@ def write_result(path: Path, results: Iterable[FrameResult], with_depth: bool) -
             "depth_valid": scene.valid,
         }
         if with_depth:
-            row["scene_range"] = scene.range.astype(np.float32)
+            row["scene_range"] = scene.range
             row["scene_filled"] = scene.filled
         for key, value in row.items():
-            columns[key].append(value)
+            columns[key] += np.asarray(value, _kind(value)).tobytes()
     constants = {"format_version": FORMAT_VERSION, "joint_names": JOINT_NAMES}
     if with_depth:
         constants["scene_rays"] = np.stack([depth_rays()] * 2)
-    write_arrays(path, {**constants, **columns})
+    arrays = {
+        key: np.frombuffer(columns[key], _kind(value)).reshape(-1, *np.shape(value))
+        for key, value in row.items()
+    }
+    write_arrays(path, constants | arrays)
+
+
+def _kind(value: Any) -> np.dtype:
+    """One type for a whole column. Only a stamp, a plain float, needs double precision."""
+    kind = np.asarray(value).dtype
+    return np.dtype(np.float32) if kind.kind == "f" and np.ndim(value) else kind
 
 
 def read_joints(path: Path) -> JointTrack:

@@ -10,15 +10,21 @@ import numpy as np
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.files import check_version, read_arrays, write_arrays
 from ego_pose_ros.geometry.virtual import VIEW_ANGLE, depth_rays, virtual_lens, virtual_rig
-from ego_pose_ros.records import DEPTH_LAG_FRAMES, LIFTER_DEPTH_SIZE, WINDOW_STEP_SECONDS
+from ego_pose_ros.records import (
+    DEPTH_LAG_FRAMES,
+    LIFTER_DEPTH_SIZE,
+    PATH_FRAMES,
+    WINDOW_STEP_SECONDS,
+)
 from ego_pose_ros.simulation.assets import MOTION_FPS
+from ego_pose_ros.simulation.motion import Motion
 from ego_pose_ros.simulation.repertoire import random_motion, unusual_motion
 from ego_pose_ros.simulation.take import Take
 from ego_pose_ros.simulation.workers import Source
 
 FORMAT_VERSION = 1
 CLIP_SIZE = 256
-CLIP_FRAMES = 8
+CLIP_FRAMES = PATH_FRAMES
 _STRIDE = round(WINDOW_STEP_SECONDS * MOTION_FPS)
 _UNWORN_SHARE = 0.03
 _COMPANY_SHARE = 0.08
@@ -37,14 +43,24 @@ class Clip:
     unobstructed: np.ndarray  # (N, 2, 22) nothing hides the joint from the camera
 
 
+def labelled_frames(count: int) -> np.ndarray:
+    """The frames of a motion that get labels. Mapping's lag needs a few before the first."""
+    return DEPTH_LAG_FRAMES + 1 + _STRIDE * np.arange(count)
+
+
+def sample_motion(motion: Motion, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A clip's `positions` and `map_from_helmet`."""
+    earlier = frames[:, None] - (0, DEPTH_LAG_FRAMES, DEPTH_LAG_FRAMES + 1)
+    return motion.positions[frames].astype(np.float32), motion.map_from_helmet[earlier]
+
+
 def write_clip(source: Source, folder: Path, unusual: bool, number: int) -> None:
     """Simulate one clip on a random rig, unless an earlier run left it in `folder`."""
     path = folder / f"clip_{source.split}_{source.seed}_{number:06d}{'_unusual' * unusual}.npz"
     if path.exists():
         return
     rng = source.rng(number, 1 + 2 * unusual)
-    lead = DEPTH_LAG_FRAMES + 1
-    frames = lead + _STRIDE * np.arange(CLIP_FRAMES)
+    frames = labelled_frames(CLIP_FRAMES)
     rig = virtual_rig(rng.uniform(0.06, 0.16), CLIP_SIZE)
     worn = rng.random() > _UNWORN_SHARE
     choose = unusual_motion if unusual else random_motion
@@ -66,11 +82,12 @@ def write_clip(source: Source, folder: Path, unusual: bool, number: int) -> None
     ranges = [
         [take.scene_range(frame, side, rays) for side in range(2)] for frame in frames.tolist()
     ]
+    positions, map_from_helmet = sample_motion(take.motion, frames)
     clip = Clip(
         baseline=np.array(rig.baseline),
         worn=np.array(worn),
-        positions=take.motion.positions[frames].astype(np.float32),
-        map_from_helmet=take.motion.map_from_helmet[frames[:, None] - (0, lead - 1, lead)],
+        positions=positions,
+        map_from_helmet=map_from_helmet,
         scene_range=np.array(ranges, np.float16),
         unobstructed=np.array(unobstructed, bool),
     )

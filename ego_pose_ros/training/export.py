@@ -15,6 +15,8 @@ from ego_pose_ros.networks.detector import DeployedDetector, Detector
 from ego_pose_ros.networks.lifter import Lifter
 from ego_pose_ros.pose.model import LifterInput
 
+_LARGE_WEIGHTS = 100_000
+
 
 class _Samples(quantization.CalibrationDataReader):
     def __init__(self, pairs: Iterable[np.ndarray]) -> None:
@@ -29,7 +31,8 @@ def export_detector(detector: Detector, pairs: list[np.ndarray], path: Path) -> 
     graph = _to_onnx(
         DeployedDetector(detector), {"views": pairs[0]}, ["joints", "features", "mask"]
     )
-    convolutions = [node.name for node in graph.graph.node if node.op_type == "Conv"]
+    nodes = list(graph.graph.node)
+    head = max(index for index, node in enumerate(nodes) if node.op_type == "Conv")
     with tempfile.TemporaryDirectory() as scratch, staged(path) as draft:
         onnx.save(graph, Path(scratch) / "float.onnx")
         quantization.quantize_static(
@@ -37,8 +40,8 @@ def export_detector(detector: Detector, pairs: list[np.ndarray], path: Path) -> 
             draft,
             _Samples(pairs),
             op_types_to_quantize=["Conv", "Relu", "Add", "Resize"],
-            # Rounding the heatmaps' logits would cost accuracy, and saves no time.
-            nodes_to_exclude=convolutions[-1:],
+            # Rounding the heatmaps' logits and what follows would cost accuracy, and saves no time.
+            nodes_to_exclude=[node.name for node in nodes[head:]],
             per_channel=True,
             # Seven-bit weights cannot overflow on x86 processors without VNNI.
             reduce_range=True,
@@ -48,9 +51,20 @@ def export_detector(detector: Detector, pairs: list[np.ndarray], path: Path) -> 
 
 
 def export_lifter(lifter: Lifter, window: LifterInput, path: Path) -> None:
-    """Write the lifter for batches of one window."""
+    """Write the lifter for batches of one window, with its large matrices in int8."""
+    graph = _to_onnx(lifter, window._asdict(), ["positions", "sigma"])
+    large = {w.name for w in graph.graph.initializer if np.prod(w.dims) > _LARGE_WEIGHTS}
+    names = [node.name for node in graph.graph.node if large & {*node.input}]
+    del graph.graph.value_info[:]  # the quantiser transposes weights, and would contradict it
     with staged(path) as draft:
-        onnx.save(_to_onnx(lifter, window._asdict(), ["positions", "sigma"]), draft)
+        quantization.quantize_dynamic(
+            graph,
+            draft,
+            op_types_to_quantize=["MatMul"],
+            nodes_to_quantize=names + [f"{name}_MatMul" for name in names],  # as it renames Gemm
+            per_channel=True,
+            reduce_range=True,
+        )
 
 
 def _to_onnx(

@@ -4,9 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ego_pose_ros.geometry.skeleton import BONES
+from ego_pose_ros.geometry.skeleton import BONES, JOINT
 from ego_pose_ros.networks.detector import VIEW_SIZE
+from ego_pose_ros.networks.prior import steady
 from ego_pose_ros.pose.model import LifterInput
+from ego_pose_ros.training.paths import as_tracked
 
 _TARGET_CELLS = 0.8
 
@@ -38,6 +40,18 @@ def detector_loss(detector: nn.Module, batch: dict[str, Tensor]) -> dict[str, Te
     }
 
 
+def prior_loss(prior: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The joints' errors, and a likelihood that only the predicted error answers for."""
+    with torch.autocast(batch["floor"].device.type, enabled=False):
+        points, seen, now_from_past, floor, true = as_tracked(batch)
+        window = steady(points, now_from_past, floor)
+        joints, log_error = prior(window, seen)
+        error = (joints @ window.body_from_helmet - true).norm(dim=-1)
+    likelihood = log_error[..., 0] + error.detach() / log_error[..., 0].exp()
+    legs = error[:, JOINT["left_knee"] :].mean()
+    return {"loss": 10 * error.mean() + 0.05 * likelihood.mean(), "legs_mm": 1000 * legs}
+
+
 def lifter_loss(lifter: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
     """The errors of joints and bones, and a likelihood that only sigma answers for."""
     positions, sigma = lifter(*(batch[name] for name in LifterInput._fields))
@@ -46,4 +60,8 @@ def lifter_loss(lifter: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor
     bone_error = (offsets[:, BONES[:, 0]] - offsets[:, BONES[:, 1]]).norm(dim=-1)
     likelihood = sigma.log() + (error.detach() / sigma) ** 2 / 2
     loss = 10 * error.mean() + 3 * bone_error.mean() + 0.05 * likelihood.mean()
-    return {"loss": loss, "mpjpe_mm": 1000 * error.mean()}
+    return {
+        "loss": loss,
+        "mpjpe_mm": 1000 * error.mean(),
+        "legs_mm": 1000 * error[:, JOINT["left_knee"] :].mean(),
+    }

@@ -1,4 +1,4 @@
-"""The whole of training: the detector, its export, the lifter on its detections, the model."""
+"""The whole of training: the detector, the motion prior, the lifter on both, the model."""
 
 import json
 import logging
@@ -18,15 +18,17 @@ from ego_pose_ros.networks.detector import Detector
 from ego_pose_ros.networks.lifter import Lifter
 from ego_pose_ros.pose import model
 from ego_pose_ros.simulation.clips import Clip, read_clips
+from ego_pose_ros.simulation.motions import read_motions
 from ego_pose_ros.training.export import export_detector, export_lifter
 from ego_pose_ros.training.loop import Schedule, fit
-from ego_pose_ros.training.losses import detector_loss, lifter_loss
+from ego_pose_ros.training.losses import detector_loss, lifter_loss, prior_loss
+from ego_pose_ros.training.paths import Motions
 from ego_pose_ros.training.sequences import Sequences, detect
 from ego_pose_ros.training.views import Views
 from ego_pose_ros.training.weights import load_weights, save_weights
 from ego_pose_ros.training.windows import Windows
 
-_DETECTION_PASSES = 3
+_DETECTION_PASSES = 2
 _CALIBRATION_PAIRS = 64
 log = logging.getLogger(__name__)
 
@@ -40,6 +42,7 @@ class Run:
     folder: Path
     start: Path | None  # a model to fine-tune
     detector_steps: int
+    prior_steps: int
     lifter_steps: int
     minutes: float | None
     workers: int
@@ -80,6 +83,15 @@ def train(run: Run) -> Path | None:
     )
     windows = Windows(detected, True), Windows(_detections(held_out, exported, "val", None), False)
 
+    motions = _motions(run.data, clips), _motions([run.validation], held_out)
+    schedule = Schedule(run.prior_steps, batch_size=1024, rate=3e-3, weight_decay=0.1)
+    log.info("Training the motion prior on %d stretches", len(motions[0]))
+    if not fit(
+        lifter.prior, prior_loss, schedule, motions, run.folder / "prior", deadline, run.workers
+    ):
+        return None
+    lifter.prior.requires_grad_(False)
+
     schedule = Schedule(run.lifter_steps, batch_size=128, rate=2e-3, weight_decay=0.1)
     log.info("Training the lifter on %d sequences", len(detected.baseline))
     if not fit(lifter, lifter_loss, schedule, windows, folder, deadline, run.workers):
@@ -96,11 +108,20 @@ def train(run: Run) -> Path | None:
         manifest = {
             "format_version": model.FORMAT_VERSION,
             "detector_steps": run.detector_steps,
+            "prior_steps": run.prior_steps,
             "lifter_steps": run.lifter_steps,
             "training_views": views[0].distinct,
         }
         (draft / model.MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
     return run.folder / "model"
+
+
+def _motions(folders: list[Path], clips: dict[Path, Clip]) -> Motions:
+    own = [
+        np.array([getattr(c, key) for c in clips.values()])
+        for key in ("positions", "map_from_helmet")
+    ]
+    return Motions([own, *read_motions(folders)])
 
 
 def _detections(

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ego_pose_ros.geometry.transforms import advance, plane_in_source, twist_between
+from ego_pose_ros.geometry.transforms import rigid
 from ego_pose_ros.pose.model import DetectorSession
-from ego_pose_ros.records import DEPTH_LAG_FRAMES, LIFTER_DEPTH_SIZE
+from ego_pose_ros.records import LIFTER_DEPTH_SIZE
 from ego_pose_ros.simulation.clips import CLIP_FRAMES, Clip, read_view
 from ego_pose_ros.training.augmentation import Remount, degrade, random_aperture
+from ego_pose_ros.training.paths import carried_forward
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,8 @@ class Sequences:
 
     baseline: np.ndarray  # (M,)
     positions: np.ndarray  # (M, N, 22, 3)
-    floor: np.ndarray  # (M, N, 4) carried forward from the newest mapped frame, as it is live
+    poses: np.ndarray  # (M, N, 4, 4) map_from_helmet
+    assumed: np.ndarray  # (M, N, 4, 4) the same, carried forward from the newest mapped frame
     scene_range: np.ndarray  # (M, N, 2, h, w), 0 where unknown
     joints: np.ndarray  # (M, N, 2, 22, 5) as in `pose.model.Detections`
     features: np.ndarray  # (M, N, 2, F)
@@ -43,11 +45,8 @@ def detect(path: Path, clip: Clip, detector: DetectorSession, seed: int | None) 
             views = [degrade(view, aperture, rng) for view in views]
         found.append(detector(np.stack(views)))
 
-    _, mapped, before = clip.map_from_helmet.swapaxes(0, 1)
-    floor = plane_in_source(
-        mapped[:, 2], advance(twist_between(before, mapped, 1), DEPTH_LAG_FRAMES)
-    )
-    floor[:, :3] = floor[:, :3] @ remount.matrix.T
+    mirrored = np.diag([1, -1 if remount.mirror else 1, 1, 1])
+    poses = mirrored @ clip.map_from_helmet @ rigid(remount.matrix.T)
     ranges = [
         [remount.redraw(view, LIFTER_DEPTH_SIZE) for view in pair]
         for pair in clip.scene_range[:, sides].astype(np.float32)
@@ -55,7 +54,8 @@ def detect(path: Path, clip: Clip, detector: DetectorSession, seed: int | None) 
     return Sequences(
         baseline=np.array([clip.baseline], np.float32),
         positions=np.array([clip.positions[:, remount.joint_order] @ remount.matrix.T], np.float32),
-        floor=np.array([floor], np.float32),
+        poses=np.array([poses[:, 0]], np.float32),
+        assumed=np.array([carried_forward(poses)], np.float32),
         scene_range=np.nan_to_num(np.array([ranges], np.float16)),
         joints=np.array([[pair.joints for pair in found]]),
         features=np.array([[pair.features for pair in found]], np.float16),

@@ -4,12 +4,14 @@ import numpy as np
 from torch.utils.data import Dataset
 
 from ego_pose_ros.geometry.transforms import unit
-from ego_pose_ros.pose.model import LifterInput, with_rays
-from ego_pose_ros.records import WINDOW_FRAMES
+from ego_pose_ros.pose.model import LifterInput, blind, with_rays
+from ego_pose_ros.records import PATH_FRAMES, WINDOW_FRAMES
 from ego_pose_ros.simulation.clips import CLIP_FRAMES
+from ego_pose_ros.training.paths import path_to
 from ego_pose_ros.training.sequences import Sequences
 
-_NO_MAPPING_SHARE = 0.3
+_NO_MAPPING_SHARE = 0.2
+_ONE_CAMERA_SHARE = 0.3  # of those
 _LOST_FRAME_SHARE = 0.15
 # The first frames of a clip give windows padded with its first, as at start-up. A few suffice.
 _LAST_FRAMES = (
@@ -35,13 +37,16 @@ class Windows(Dataset[dict[str, np.ndarray]]):
         data = self._sequences
         clip, choice = divmod(index % len(self), len(_LAST_FRAMES))
         last = _LAST_FRAMES[choice]
-        frames = np.maximum(np.arange(last - WINDOW_FRAMES + 1, last + 1), 0)
+        steps = np.arange(last - PATH_FRAMES + 1, last + 1)
+        frames = np.maximum(steps[-WINDOW_FRAMES:], 0)
+        path = path_to(data.assumed[clip, last], data.poses[clip, np.maximum(steps, 0)])
         window = LifterInput(
             joints=self._joints[clip, frames],
             features=data.features[clip, frames].astype(np.float32),
             scene_range=data.scene_range[clip, frames].astype(np.float32),
             depth_valid=frames < last,
-            floor=data.floor[clip, last] * (last > 0),
+            floor=data.assumed[clip, last, 2] * (last > 0),
+            now_from_past=path * ((steps >= 0) & (last > 0))[:, None, None],
             baseline=np.array(data.baseline[clip]),
         )
         if self._augment:
@@ -64,6 +69,9 @@ def _spoil(window: LifterInput, rng: np.random.Generator) -> None:
     mapping = rng.random() > _NO_MAPPING_SHARE
     window.depth_valid[...] &= mapping & (rng.random(WINDOW_FRAMES) > _LOST_FRAME_SHARE)
     window.floor[...] *= mapping
+    window.now_from_past[...] *= mapping
+    if not mapping and rng.random() < _ONE_CAMERA_SHARE:
+        blind(window.joints, window.features, int(rng.integers(2)))
     scale = rng.normal(1, 0.015)
     if window.floor.any():
         window.floor[:3] = unit(window.floor[:3] + rng.normal(0, 0.012, 3))
