@@ -7,8 +7,10 @@ from scipy.spatial.transform import Rotation
 
 from ego_pose_ros import PoseTracker, SceneMapper
 from ego_pose_ros.evaluation.scenes import score_scenes
+from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.transforms import advance, apply, invert, rigid
 from ego_pose_ros.geometry.virtual import depth_rays, virtual_rig
+from ego_pose_ros.mapping.features import FeatureTracker
 from ego_pose_ros.mapping.solver import Keyframe, Solver
 from ego_pose_ros.nodes.graph import DEMO_RECORDING
 from ego_pose_ros.records import SceneDepth
@@ -96,6 +98,15 @@ def test_dropped_and_repeated_frames_keep_the_map(rig, frames, views, scenes):
     again = remapped(rig, frames, views, order=order)[1]
     assert [scene.reason for scene in again[4:] if not scene.valid] == ["the stamp repeats"]
     np.testing.assert_allclose(again[-1].map_from_helmet, scenes[59].map_from_helmet, atol=0.04)
+
+
+def test_a_sudden_turn_is_found(rig, frames):
+    turn = Rotation.from_euler("xyz", (4, -9, 12), degrees=True).as_matrix()
+    turned = Rig(rig.lenses, rigid(turn) @ rig.helmet_from_camera)
+    greys, masks = [cv2.cvtColor(frames[0].left, cv2.COLOR_RGB2GRAY)] * 2, np.zeros((2, 8, 8), bool)
+    old, new = (FeatureTracker(mount).prepare(greys, masks)[0] for mount in (rig, turned))
+    found = FeatureTracker(rig).search_turn(old, new, np.eye(3))
+    assert Rotation.from_matrix(found.T @ turn).magnitude() < np.radians(4.5)
 
 
 def test_a_stamp_that_goes_back_begins_a_new_map(rig, frames, views, scenes):

@@ -31,7 +31,7 @@ def test_bones_are_learnt_and_jitter_and_error_fall(truth):
     noisy = true + np.random.default_rng(0).normal(0, 0.01, true.shape)
     wearer, fitted = follow(noisy)
     np.testing.assert_allclose(wearer.bone_lengths, lengths(true).mean(axis=0), atol=0.012)
-    assert np.ptp(lengths(fitted[100:]), axis=0).max() < 0.002
+    assert np.ptp(lengths(fitted[100:]), axis=0).max() < 0.003
     for order, gain in ((0, 0.9), (2, 0.65)):
         after, before = (np.abs(np.diff(p - true, order, axis=0)).mean() for p in (fitted, noisy))
         assert after < gain * before

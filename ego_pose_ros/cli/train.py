@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the run; the model goes to DIR/model",
     )
     add("--start", metavar="MODEL", help="fine-tune this model folder, or `default`")
-    add("--detector-steps", type=count, default=9000, metavar="N", help="default: %(default)s")
+    add("--detector-steps", type=count, default=16000, metavar="N", help="default: %(default)s")
     add("--prior-steps", type=count, default=2500, metavar="N", help="default: %(default)s")
-    add("--lifter-steps", type=count, default=6000, metavar="N", help="default: %(default)s")
+    add("--lifter-steps", type=count, default=2500, metavar="N", help="default: %(default)s")
     add("--minutes", type=positive, help="stop after this long; the same command goes on")
     workers = max(1, (os.cpu_count() or 1) - 2)
     add("--workers", type=whole, default=workers, metavar="N", help="processes that load data")

@@ -1,6 +1,5 @@
 """The maps so far: the one in use, and a few earlier ones that may yet be recognised."""
 
-from collections import deque
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -31,7 +30,7 @@ class Atlas:
 
     def __init__(self) -> None:
         self.current: Map | None = None
-        self._earlier: deque[Map] = deque(maxlen=_EARLIER_MAPS)
+        self._earlier: list[Map] = []
         self._begun = 0
 
     def clear(self) -> None:
@@ -40,7 +39,9 @@ class Atlas:
         self._earlier.clear()
 
     def begin(self) -> None:
-        """Set the current map aside, and begin an empty one."""
+        """Set the current map aside, and begin an empty one. The smallest makes room."""
+        if len(self._earlier) == _EARLIER_MAPS:
+            self._earlier.remove(min(self._earlier, key=lambda earlier: len(earlier.places)))
         if self.current:
             self._earlier.append(self.current)
         self._begun += 1

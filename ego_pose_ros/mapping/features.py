@@ -1,9 +1,11 @@
 """Corners in the virtual view: finding them, and following them between images."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import cv2
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from ego_pose_ros.geometry.lens import Lens
 from ego_pose_ros.geometry.rig import Rig
@@ -21,8 +23,10 @@ _KLT = {
     "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 0.01),
 }
 _MAX_PATCH_ERROR = 22
-_EDGE_CELL = 4
+_EDGE_CELL, _SHADE_CELL = 4, 8
+_TURNS = Rotation.from_rotvec(list(product(range(-15, 16, 5), repeat=3)), degrees=True).as_matrix()
 _MIN_COHERENCE = 0.8
+_MIN_SHADES = 20
 _MAX_EPIPOLAR_PIXELS = 0.7
 _RANGE_LIMITS = (0.35, 6.0)
 
@@ -33,6 +37,7 @@ class View:
 
     image: np.ndarray  # uint8, contrast-normalised, and flat where not usable
     usable: np.ndarray  # uint8, nonzero on the static scene
+    shades: np.ndarray  # a small, soft float32 copy of the picture; NaN where not usable
 
 
 class FeatureTracker:
@@ -63,7 +68,9 @@ class FeatureTracker:
             detail = cv2.divide(detail, contrast, scale=45, dtype=cv2.CV_16S)
             lit = (cv2.erode(mean, np.ones((15, 15), np.uint8)) >= self._rim_level).view(np.uint8)
             usable = field & lit & cv2.resize((~mask).astype(np.uint8), (SIZE, SIZE))
-            views.append(View(cv2.add(detail * usable, 128, dtype=cv2.CV_8U), usable))
+            sparse = np.s_[_SHADE_CELL // 2 :: _SHADE_CELL, _SHADE_CELL // 2 :: _SHADE_CELL]
+            shades = np.where(usable[sparse], mean[sparse], np.float32(np.nan))
+            views.append(View(cv2.add(detail * usable, 128, dtype=cv2.CV_8U), usable, shades))
         return views
 
     def follow(
@@ -91,6 +98,24 @@ class FeatureTracker:
         warped = [cv2.remap(v.image, warp, None, cv2.INTER_LINEAR, borderValue=128) for v in old]
         sides = zip(warped, new, starts, guesses, strict=True)
         return np.stack([_track(*side, levels) for side in sides])
+
+    def search_turn(self, old: View, new: View, expected: np.ndarray) -> np.ndarray:
+        """The helmet's `new_from_old` rotation, to within degrees, when KLT has lost it.
+
+        It is the one within 15 degrees of `expected` under which the pictures look most alike.
+        """
+        lens = self._lens.scaled(1 / _SHADE_CELL)
+        pixels = np.argwhere(np.isfinite(old.shades))[::4]
+        if len(pixels) < _MIN_SHADES:
+            return expected
+        turns = _TURNS @ expected
+        rays = lens.unproject(pixels[:, ::-1]) @ HELMET_FROM_VIEW.T @ turns.swapaxes(1, 2)
+        spots = np.nan_to_num(lens.project(rays @ HELMET_FROM_VIEW), nan=-9).astype(np.float32)
+        found = cv2.remap(new.shades, spots, None, cv2.INTER_LINEAR, borderValue=np.nan)
+        differences = np.minimum(np.abs(found - old.shades[pixels[:, 0], pixels[:, 1]]), 30)
+        # Unmatched pixels count as middling, so that a small overlap cannot win by luck.
+        middling = np.nansum(differences) / (np.isfinite(differences).sum() + 1)
+        return turns[np.nan_to_num(differences, nan=middling).sum(axis=1).argmin()]
 
     def match(
         self, views: list[View], pixels: np.ndarray, points: np.ndarray, levels: int

@@ -8,8 +8,9 @@ import numpy as np
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.stereo import GOOD_ERROR, RangeImage, StereoMatcher
 from ego_pose_ros.geometry.transforms import apply, rigid
-from ego_pose_ros.geometry.virtual import camera_centres, depth_rays
+from ego_pose_ros.geometry.virtual import camera_centres
 from ego_pose_ros.mapping.atlas import Atlas
+from ego_pose_ros.mapping.depth import render
 from ego_pose_ros.mapping.features import FeatureTracker, View
 from ego_pose_ros.mapping.floor import Floor, Sighting
 from ego_pose_ros.mapping.odometry import Odometry
@@ -28,7 +29,6 @@ _FIRST_SURVEYS = 4
 # Depth is wrong when most of the fresh stereo is further than this from it, by a margin of rays.
 _MAX_DISAGREEMENT, _DOUBTFUL_RAYS = 0.12, 30
 _TRUSTED_WEIGHT = 0.15
-_FLAT_METRES = 0.05
 _MASK_SIZE = 96
 
 
@@ -134,16 +134,12 @@ class SceneMapper:
         returned = self._visit(self._floor, left, offsets, world_from_eye, early)
 
         assert self._atlas.current is not None
-        surface, map_from_eye = (
-            self._atlas.current.surface,
-            self._floor.map_from_world @ world_from_eye,
-        )
+        surface = self._atlas.current.surface
+        map_from_eye = self._floor.map_from_world @ world_from_eye
         if returned:
             surface.remesh(map_from_eye[:3, 3])
         errors = np.abs(surface.compare(offsets, map_from_eye) - 1)
-        if (errors > _MAX_DISAGREEMENT).sum() > (
-            errors <= _MAX_DISAGREEMENT
-        ).sum() + _DOUBTFUL_RAYS:
+        if np.nansum(np.sign(errors - _MAX_DISAGREEMENT)) > _DOUBTFUL_RAYS:
             self._restart()
             return "the map disagrees with what the cameras see"
         fuse = partial(_fuse, surface, dense, map_from_eye)
@@ -174,28 +170,13 @@ class SceneMapper:
         assert self._floor is not None and self._atlas.current is not None
         map_from_helmet = self._floor.map_from_world @ self._odometry.world_from_helmet
         height = np.nan if self._floor.height is None else self._floor.height
-        inside = np.isfinite(depth_rays()[..., 0])
-        rays = depth_rays()[inside] @ map_from_helmet[:3, :3].T
-        origins = apply(map_from_helmet, self._centres)[:, None]
-        measured = self._atlas.current.surface.cast(origins, rays)
-        to_floor = (origins[..., 2] - height) / np.maximum(-rays[:, 2], 1e-6)
-        # A ray that slips through a hole in the floor may still meet something beyond it.
-        holes = ~(measured < 1.15 * to_floor) & (to_floor > 0) & (to_floor < MAX_RANGE)
-        # Where the surface is the floor, the plane is the better measure of it.
-        flat = np.abs(measured - to_floor) * -rays[:, 2] < _FLAT_METRES
-        measured = np.where(flat & (rays[:, 2] < 0), to_floor, measured)
-
-        ranges, filled = (
-            np.full((2, *inside.shape), np.inf, np.float32),
-            np.zeros((2, *inside.shape), bool),
-        )
-        ranges[:, inside], filled[:, inside] = np.where(holes, to_floor, measured), holes
+        ranges, filled = render(self._atlas.current.surface, height, map_from_helmet, self._centres)
         return SceneDepth(
             stamp=stamp,
             reason="",
-            range=np.where(np.isinf(ranges), np.nan, ranges),
+            range=ranges,
             filled=filled,
-            floor=map_from_helmet[2] - (0, 0, 0, height) + 0 * height,
+            floor=map_from_helmet[2] - height * np.eye(4)[3],
             map_number=self._atlas.current.number,
             map_from_helmet=map_from_helmet,
             odom_from_helmet=self._odom_from_helmet,

@@ -1,5 +1,7 @@
 """Incremental structure from motion: every frame is tracked against the newest keyframe."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ego_pose_ros.geometry.transforms import advance, apply, invert, twist_between
@@ -7,7 +9,9 @@ from ego_pose_ros.mapping.features import FeatureTracker, View, spread_out
 from ego_pose_ros.mapping.solver import Keyframe, Solver
 
 _LANDMARKS = 160
-_MIN_INLIERS = 24
+# A pose needs this many sightings that agree, and this share: a few may agree on the wrong tile.
+_MIN_INLIERS, _MIN_SHARE = 20, 0.18
+_MAX_ADJUSTMENT_METRES = 0.03
 _WINDOW = 4
 _PIXEL_ERROR = 0.25
 _KEYFRAME_SECONDS = 0.23
@@ -32,6 +36,7 @@ class Odometry:
         self._points = np.empty((0, 3))  # of the newest keyframe's landmarks
         self._origins = np.empty((0, 3))  # where the helmet was when it first saw each
         self._watched = np.empty((2, 0, 2))
+        self._view: View  # the left one of the newest tracked frame
         self._next_id = 0
 
     @property
@@ -51,16 +56,21 @@ class Odometry:
 
         seconds, before = stamp - self.stamp, self.world_from_helmet
         expected = np.isfinite(self._watched[..., 0]).sum()
-        pose, inliers = self._locate(views, before @ advance(self.twist, seconds))
-        if inliers < _MIN_INLIERS / 2:
-            pose, inliers = self._locate(views, before)
+        step = advance(self.twist, seconds)
+        pose, inliers = self._locate(views, before @ step)
+        needed = max(_MIN_INLIERS, _MIN_SHARE * expected)
+        if inliers < needed:
+            step[:3, :3] = self._features.search_turn(self._view, views[0], step[:3, :3].T).T
+            pose, inliers = max(
+                (pose, inliers), self._locate(views, before @ step), key=lambda x: x[1]
+            )
         if inliers < _RETRY_SHARE * expected:
             pose, inliers = max((pose, inliers), self._locate(views, pose), key=lambda x: x[1])
-        if inliers < _MIN_INLIERS:
+        if inliers < needed:
             return None
 
         self.twist = twist_between(before, pose, seconds)
-        self.world_from_helmet, self.stamp = pose, stamp
+        self.world_from_helmet, self.stamp, self._view = pose, stamp, views[0]
         interval = _KEYFRAME_SECONDS / (2 if len(self._keyframes) == 1 else 1)
         if stamp - self._keyframe_stamp > interval or inliers < _KEYFRAME_SHARE * expected:
             self._add_keyframe(views)
@@ -74,7 +84,7 @@ class Odometry:
         return self._points, _PIXEL_ERROR / rig.lenses[0].fx * ranges / spans
 
     def _start(self, views: list[View], stamp: float) -> bool:
-        self.stamp = stamp
+        self.stamp, self._view = stamp, views[0]
         self._keyframes = [Keyframe(np.eye(4), np.empty(0, int), np.empty((2, 0, 2)))]
         self._add_landmarks(views)
         if 2 * len(self._points) < 1.5 * _MIN_INLIERS:
@@ -106,8 +116,12 @@ class Odometry:
         self._keyframes = [*self._keyframes[1 - _WINDOW :], keyframe]
         self._drop_misfits(_PIXELS_BEFORE)
         if len(self._points) >= _MIN_INLIERS / 2:
-            self._points = self._solver.adjust(self._keyframes, self._points)
-            self.world_from_helmet = keyframe.world_from_helmet
+            adjusted = [replace(other) for other in self._keyframes]
+            points = self._solver.adjust(adjusted, self._points)
+            moved = adjusted[-1].world_from_helmet[:3, 3] - self.world_from_helmet[:3, 3]
+            if np.linalg.norm(moved) < _MAX_ADJUSTMENT_METRES:  # else outliers have carried it off
+                self._keyframes, self._points, keyframe = adjusted, points, adjusted[-1]
+                self.world_from_helmet = keyframe.world_from_helmet
         self._drop_misfits(_PIXELS_AFTER)
         # Landmarks that crowd together cannot tell a turn from a step.
         self._keep(spread_out(np.where(np.isnan(keyframe.pixels[0]), *keyframe.pixels[::-1])))

@@ -58,6 +58,9 @@ class Places:
         self._places: deque[Place] = deque(maxlen=MAX_PLACES)
         self._turn = 0
 
+    def __len__(self) -> int:
+        return len(self._places)
+
     def due(self, position: np.ndarray, stamp: float) -> bool:
         """Whether the newest place is too old, or too far from a map position."""
         return not self._places or bool(
