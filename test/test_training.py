@@ -11,13 +11,14 @@ from ego_pose_ros.geometry.virtual import to_view, view_lookup
 from ego_pose_ros.networks.detector import VIEW_SIZE, DeployedDetector, Detector
 from ego_pose_ros.networks.lifter import Lifter
 from ego_pose_ros.networks.prior import steady
-from ego_pose_ros.pose.model import SHIPPED_MODEL, Detections, Model
+from ego_pose_ros.pose.model import SHIPPED_MODEL, Detections, LifterInput, Model
 from ego_pose_ros.pose.window import Window
 from ego_pose_ros.records import SceneDepth
 from ego_pose_ros.training.augmentation import Remount
 from ego_pose_ros.training.loop import Schedule, fit
 from ego_pose_ros.training.paths import carried_forward, path_to
 from ego_pose_ros.training.weights import WEIGHTS_FILE
+from ego_pose_ros.training.windows import mirrored
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +49,14 @@ def test_the_shipped_onnx_files_are_the_shipped_weights(networks, views, window)
     joints = DeployedDetector(networks["detector"])(torch.from_numpy(views))[0].numpy()
     assert np.median(np.abs(joints - model.detect(views).joints)[..., :3]) < 0.02
     assert np.abs(lift(networks, window) - model.lift(window)[0]).mean() < 2e-3
+
+
+def test_a_mirrored_window_is_that_of_the_mirrored_pictures(views, window):
+    other = Window(0.11)
+    other.add_frame(0, Model(SHIPPED_MODEL, 1).detect(np.ascontiguousarray(views[::-1, :, ::-1])))
+    found = mirrored(LifterInput(*(part[0] for part in window)))
+    for part, expected in zip(found, other.lifter_input(), strict=True):
+        np.testing.assert_allclose(part, expected[0], atol=1e-4)
 
 
 def test_the_padding_mask_hides_depth_and_only_then(networks, window):

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the run; the model goes to DIR/model",
     )
     add("--start", metavar="MODEL", help="fine-tune this model folder, or `default`")
-    add("--detector-steps", type=count, default=16000, metavar="N", help="default: %(default)s")
+    add("--detector-steps", type=count, default=15000, metavar="N", help="default: %(default)s")
     add("--prior-steps", type=count, default=2500, metavar="N", help="default: %(default)s")
     add("--lifter-steps", type=count, default=2500, metavar="N", help="default: %(default)s")
     add("--minutes", type=positive, help="stop after this long; the same command goes on")

@@ -87,7 +87,7 @@ class PairDecoder:
 
     def __init__(self, rig: Rig, pixels_per_radian: float) -> None:
         self._lenses, self._detail = rig.lenses, pixels_per_radian
-        self._halvings = [0, 0]
+        self._plans = [(0, (0, 0))] * 2  # how often to halve, and the shape that this gives
 
     def __call__(self, left: Message | None, right: Message | None) -> StereoFrame:
         """The pair under its first stamp. A dead camera, given as None, is black."""
@@ -99,11 +99,15 @@ class PairDecoder:
             return np.zeros((lens.height, lens.width, 3), np.uint8)
         if hasattr(message, "encoding") or bytes(message.data[:2]) != _JPEG_START:
             return read_rgb(message)
-        # A JPEG's size is known only once it is decoded, so each tells how to read the next.
-        rgb = read_rgb(message, self._halvings[side])
-        height, width = (length << self._halvings[side] for length in rgb.shape[:2])
+        # A JPEG's size is known only once it is decoded, so the first of a size is read whole.
+        halved, shape = self._plans[side]
+        if halved and (rgb := read_rgb(message, halved)).shape[:2] == shape:
+            return rgb
+        rgb = read_rgb(message)
+        height, width = rgb.shape[:2]
         wanted = min(halvings(lens.stretched(width, height), self._detail), len(_REDUCTIONS) - 1)
-        self._halvings[side] = next(n for n in range(wanted, -1, -1) if not (width | height) % 2**n)
+        halved = next(n for n in range(wanted, -1, -1) if not (width | height) % 2**n)
+        self._plans[side] = halved, (height >> halved, width >> halved)
         return rgb
 
 

@@ -28,7 +28,6 @@ from ego_pose_ros.training.views import Views
 from ego_pose_ros.training.weights import load_weights, save_weights
 from ego_pose_ros.training.windows import Windows
 
-_DETECTION_PASSES = 2
 _CALIBRATION_PAIRS = 64
 log = logging.getLogger(__name__)
 
@@ -78,10 +77,8 @@ def train(run: Run) -> Path | None:
         chosen = np.random.default_rng(run.seed).integers(2**31, size=(_CALIBRATION_PAIRS, 2))
         pairs = [np.stack([views[0][a]["view"], views[0][b]["view"][:, ::-1]]) for a, b in chosen]
         export_detector(detector, pairs, exported)
-    detected = Sequences.join(
-        [_detections(clips, exported, f"train_{n}", n) for n in range(_DETECTION_PASSES)]
-    )
-    windows = Windows(detected, True), Windows(_detections(held_out, exported, "val", None), False)
+    detected = _detections(clips, exported, augment=True)
+    windows = Windows(detected, True), Windows(_detections(held_out, exported, False), False)
 
     motions = _motions(run.data, clips), _motions([run.validation], held_out)
     schedule = Schedule(run.prior_steps, batch_size=1024, rate=3e-3, weight_decay=0.1)
@@ -124,18 +121,16 @@ def _motions(folders: list[Path], clips: dict[Path, Clip]) -> Motions:
     return Motions([own, *read_motions(folders)])
 
 
-def _detections(
-    clips: dict[Path, Clip], detector: Path, name: str, number: int | None
-) -> Sequences:
-    """One pass of the detector over the clips, kept beside it for a resumed run."""
+def _detections(clips: dict[Path, Clip], detector: Path, augment: bool) -> Sequences:
+    """The detector's pass over the clips, kept beside it for a resumed run."""
+    name = "train" if augment else "val"
     cache = detector.with_name(f"detections_{name}_of_{len(clips)}.npz")
     if not cache.exists():
         session = model.DetectorSession(detector, threads=1)
         worn = [(path, clip) for path, clip in clips.items() if clip.worn]
 
         def run(index: int) -> Sequences:
-            seed = None if number is None else number * len(worn) + index
-            return detect(*worn[index], session, seed)
+            return detect(*worn[index], session, index if augment else None)
 
         parts = thread_map(
             run,

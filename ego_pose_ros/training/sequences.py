@@ -1,6 +1,6 @@
 """Clips as the lifter meets them: through the exported detector's eyes."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -32,28 +32,26 @@ class Sequences:
 
 
 def detect(path: Path, clip: Clip, detector: DetectorSession, seed: int | None) -> Sequences:
-    """Run the detector over a clip. A seed gives it another tilt, side and camera."""
+    """Run the detector over a clip. A seed gives it another tilt and camera."""
     rng = np.random.default_rng(seed)
     # Only a turn about the line through both cameras leaves them a parallel pair.
-    remount = Remount() if seed is None else replace(Remount.random(rng), roll=0, yaw=0)
-    sides = [1, 0] if remount.mirror else [0, 1]
+    remount = Remount(pitch=0 if seed is None else Remount.random(rng).pitch)
     aperture = random_aperture(rng)
     found = []
     for frame in range(CLIP_FRAMES):
-        views = [remount.redraw(read_view(path, frame, side)[0]) for side in sides]
+        views = [remount.redraw(read_view(path, frame, side)[0]) for side in range(2)]
         if seed is not None:
             views = [degrade(view, aperture, rng) for view in views]
         found.append(detector(np.stack(views)))
 
-    mirrored = np.diag([1, -1 if remount.mirror else 1, 1, 1])
-    poses = mirrored @ clip.map_from_helmet @ rigid(remount.matrix.T)
+    poses = clip.map_from_helmet @ rigid(remount.matrix.T)
     ranges = [
         [remount.redraw(view, LIFTER_DEPTH_SIZE) for view in pair]
-        for pair in clip.scene_range[:, sides].astype(np.float32)
+        for pair in clip.scene_range.astype(np.float32)
     ]
     return Sequences(
         baseline=np.array([clip.baseline], np.float32),
-        positions=np.array([clip.positions[:, remount.joint_order] @ remount.matrix.T], np.float32),
+        positions=np.array([clip.positions @ remount.matrix.T], np.float32),
         poses=np.array([poses[:, 0]], np.float32),
         assumed=np.array([carried_forward(poses)], np.float32),
         scene_range=np.nan_to_num(np.array([ranges], np.float16)),

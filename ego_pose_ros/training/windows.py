@@ -3,6 +3,7 @@
 import numpy as np
 from torch.utils.data import Dataset
 
+from ego_pose_ros.geometry.skeleton import MIRRORED
 from ego_pose_ros.geometry.transforms import unit
 from ego_pose_ros.pose.model import LifterInput, blind, with_rays
 from ego_pose_ros.records import PATH_FRAMES, WINDOW_FRAMES
@@ -13,6 +14,7 @@ from ego_pose_ros.training.sequences import Sequences
 _NO_MAPPING_SHARE = 0.2
 _ONE_CAMERA_SHARE = 0.3  # of those
 _LOST_FRAME_SHARE = 0.15
+_MIRROR = np.array([1, -1, 1, 1], np.float32)
 # The first frames of a clip give windows padded with its first, as at start-up. A few suffice.
 _LAST_FRAMES = (
     0,
@@ -49,9 +51,26 @@ class Windows(Dataset[dict[str, np.ndarray]]):
             now_from_past=path * ((steps >= 0) & (last > 0))[:, None, None],
             baseline=np.array(data.baseline[clip]),
         )
+        positions = data.positions[clip, last]
         if self._augment:
-            _spoil(window, np.random.default_rng(index))
-        return {**window._asdict(), "positions": data.positions[clip, last]}
+            rng = np.random.default_rng(index)
+            if rng.random() < 0.5:
+                window, positions = mirrored(window), positions[MIRRORED] * _MIRROR[:3]
+            _spoil(window, rng)
+        return {**window._asdict(), "positions": positions}
+
+
+def mirrored(window: LifterInput) -> LifterInput:
+    """One window with left and right swapped. The detector sees a right view mirrored already."""
+    joints = window.joints[:, ::-1, MIRRORED]
+    joints[..., 1] *= -1
+    return window._replace(
+        joints=joints,
+        features=window.features[:, ::-1].copy(),
+        scene_range=window.scene_range[:, ::-1, :, ::-1].copy(),
+        floor=window.floor * _MIRROR,
+        now_from_past=window.now_from_past * _MIRROR * _MIRROR[:3, None],
+    )
 
 
 def _spoil(window: LifterInput, rng: np.random.Generator) -> None:
