@@ -15,8 +15,8 @@
   ros__parameters:
     # A folder written by `ego-pose train`. When empty, the shipped model is used.
     model: ""
-    # For the detector. A second one lowers latency when a core is free.
-    threads: 1
+    # For the detector. Mapping waits for it, so on two cores the second is mostly free.
+    threads: 2
     # auto takes a GPU where ONNX Runtime has a provider for one; cpu never does.
     device: auto
 

@@ -79,6 +79,7 @@ def open_segmenter(
 
 def _start(wait: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops it
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # pycolmap's handler would print a stack trace
     os.nice(0 if wait else 19)
 
 

@@ -33,7 +33,7 @@ class PoseSettings(StereoSettings):
     """The pose node's."""
 
     model: str = ""  # a model folder; the shipped one when empty
-    threads: int = 1
+    threads: int = 2
     device: str = DEVICES[0]
 
 
