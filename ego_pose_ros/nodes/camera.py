@@ -20,6 +20,9 @@ from ego_pose_ros.records import StereoFrame
 # Subscribers need a moment after discovery to find each other, and after the last frame to finish.
 _SETTLE_SECONDS = 0.7
 _SEAM_NS = 40_000_000
+_DECODE_NS = 20_000_000
+# An endless loop that falls further behind than this slows down, or its stamps would age for ever.
+_MAX_LATE_NS = 15_000_000
 
 
 class CameraNode(HelmetNode):
@@ -79,6 +82,9 @@ class CameraNode(HelmetNode):
                 elapsed_ns += period_ns
                 previous = frame.stamp_ns
                 yield 0.0 if live else start + elapsed_ns / 1e9
+                late_ns = round(1e9 * (time.monotonic() - start)) - elapsed_ns
+                if self._settings.loop and late_ns > _MAX_LATE_NS:
+                    elapsed_ns += late_ns
                 if self._is_clock:
                     self.publish({"/clock": {"clock": time_fields(frame.stamp_ns)}})
                 else:
@@ -88,7 +94,11 @@ class CameraNode(HelmetNode):
                 self._publish_frame(frame, recording)
                 self.figures["frames"] = count
                 # Decoding the next frame at once would take a core from the pose node.
-                yield 0.0 if live else start + (elapsed_ns + min(period_ns, _SEAM_NS) / 2) / 1e9
+                yield (
+                    0.0
+                    if live
+                    else start + (elapsed_ns + min(period_ns - _DECODE_NS, _DECODE_NS)) / 1e9
+                )
             if not self._settings.loop:
                 break
         yield time.monotonic() + _SETTLE_SECONDS
