@@ -5,11 +5,22 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from ego_pose_ros.cli import assets, benchmark, demo, detect, evaluate, simulate, track, train
+from ego_pose_ros.cli import (
+    assets,
+    benchmark,
+    calibrate,
+    check,
+    demo,
+    detect,
+    evaluate,
+    simulate,
+    track,
+    train,
+)
 from ego_pose_ros.errors import InputError
 
 # Each module has `add_arguments` and `run`, and imports heavy libraries only inside `run`.
-_COMMANDS = (demo, track, detect, evaluate, benchmark, assets, simulate, train)
+_COMMANDS = (demo, track, check, calibrate, detect, evaluate, benchmark, assets, simulate, train)
 _REMEDIES = {
     "pycolmap open3d": 'Run pip install ".[mapping]" in the source folder, or pass --no-mapping.',
     "rclpy": "Use ./run, or source a ROS 2 workspace in which this package is built.",
@@ -20,7 +31,7 @@ _REMEDIES = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run `ego-pose`. Returns 0 on success and 2 after a user's mistake."""
+    """Run `ego-pose`. Returns 0 on success, 1 when `check` finds a fault, 2 after a mistake."""
     parser = argparse.ArgumentParser(
         prog="ego-pose", description="3D body pose and scene depth from a stereo fisheye helmet."
     )
@@ -34,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("ego_pose_ros").setLevel(logging.INFO)
     try:
-        options.run(options)
+        return options.run(options) or 0
     except InputError as error:
         return _refuse(str(error))
     except OSError as error:
@@ -46,7 +57,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         raise
     except KeyboardInterrupt:
         return 130
-    return 0
 
 
 def _refuse(message: str) -> int:

@@ -1,0 +1,11 @@
+"""calibrate."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare."""
+
+
+def run(options: argparse.Namespace) -> None:
+    """Run."""

@@ -1,0 +1,1 @@
+"""Tracked frames as files for other programs."""
