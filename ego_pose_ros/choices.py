@@ -3,3 +3,5 @@
 SEGMENTERS = ("detector", "sam")
 SAM_WEIGHTS = "facebook/sam-vit-base"
 DEVICES = ("auto", "cpu")
+# The side of the wearer on which a calibration file's first camera is.
+CAM0_SIDES = ("left", "right")

@@ -3,6 +3,12 @@
 import argparse
 import math
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ego_pose_ros.choices import CAM0_SIDES
+
+if TYPE_CHECKING:
+    from ego_pose_ros.recordings.inputs import Recording
 
 
 def count(text: str) -> int:
@@ -33,14 +39,32 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         metavar="FILE",
-        help="the rig's calibration, left camera first (default: the recording's own)",
+        help="the rig's calibration, cam0 first (default: the recording's own)",
     )
+    add_cam0_option(parser)
     parser.add_argument("--topics", nargs=2, metavar=("LEFT", "RIGHT"), help="a bag's image topics")
     add_model_option(parser)
+
+
+def open_input(options: argparse.Namespace, path: Path) -> "Recording":
+    """Open a recording as the options of `add_input_options` say."""
+    from ego_pose_ros.recordings.inputs import open_recording
+
+    return open_recording(path, options.calibration, options.topics, options.cam0)
+
+
+def add_cam0_option(parser: argparse.ArgumentParser) -> None:
+    """The option of the commands that read a stereo calibration."""
+    parser.add_argument(
+        "--cam0",
+        choices=CAM0_SIDES,
+        default=CAM0_SIDES[0],
+        help="the wearer's side that the calibration's first camera is on (default: %(default)s)",
+    )
 
 
 def add_model_option(parser: argparse.ArgumentParser) -> None:
     """The option of the commands that run a model."""
     parser.add_argument(
-        "--model", type=Path, metavar="M", help="model folder (default: the shipped one)"
+        "--model", metavar="M", help="a shipped model's name, or a model folder (default: default)"
     )

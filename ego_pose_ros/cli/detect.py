@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ego_pose_ros.cli.arguments import add_model_option
+from ego_pose_ros.cli.arguments import add_cam0_option, add_model_option
 from ego_pose_ros.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="of a stereo rig, or of one camera with the wearer at the bottom of its image",
     )
+    add_cam0_option(parser)
     add("--side", choices=("left", "right"), help="the stereo rig's camera (default: left)")
     add("--json", action="store_true", help="print JSON: {joint: [column, row, confidence]}")
     add("--out", type=Path, metavar="PICTURE", help="draw the visible joints, as PNG or JPEG")
@@ -49,7 +50,7 @@ def run(options: argparse.Namespace) -> None:
     if options.out and options.out.exists() and options.out.samefile(options.image):
         raise InputError(f"{options.out} is the image itself. Choose another --out.")
     size = image.shape[1], image.shape[0]
-    calibration = load_calibration(*options.calibration, image_size=size)
+    calibration = load_calibration(*options.calibration, image_size=size, cam0=options.cam0)
     if options.side and not isinstance(calibration, Rig):
         raise InputError("The calibration has one camera. Drop --side, or give the stereo rig's.")
     found = ViewDetector(calibration, SIDES.index(options.side or "left"), options.model)(image)

@@ -46,6 +46,10 @@ class Rig:
         helmet_from_left = invert(rigid(np.stack([np.cross(y, z), y, z], 1), right_centre / 2))
         return cls((left, right), np.stack([helmet_from_left, helmet_from_left @ left_from_right]))
 
+    def exchanged(self) -> "Rig":
+        """The same two cameras with left and right exchanged: the helmet frame turns half round."""
+        return Rig.from_stereo(self.lenses[1], self.lenses[0], invert(self.right_from_left))
+
     @property
     def baseline(self) -> float:
         """Metres between the camera centres."""

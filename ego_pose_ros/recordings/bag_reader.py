@@ -17,7 +17,7 @@ from ego_pose_ros.messages.typestore import typestore
 from ego_pose_ros.recordings.pairing import StereoPairer
 from ego_pose_ros.records import StereoFrame
 
-_CAMERA_NAMES = ("left|cam0|fisheye1", "right|cam1|fisheye2")
+_NUMBERED_CAMERAS = ("cam0|fisheye1", "cam1|fisheye2")
 
 
 def is_bag(path: Path) -> bool:
@@ -61,8 +61,13 @@ class Bag:
             return parse_rig(message.data, f"in {self.path}")
         return None
 
-    def camera_topics(self, named: tuple[str, str] | None = None) -> tuple[str, str]:
-        """The left and right image topics: those named, or else the only ones that fit."""
+    def camera_topics(
+        self, named: tuple[str, str] | None = None, exchanged: bool = False
+    ) -> tuple[str, str]:
+        """The left and right image topics: those named, or else the only ones that fit.
+
+        With `exchanged`, the first of two numbered cameras is on the wearer's right.
+        """
         images = [
             topic
             for topic, info in self._topics.items()
@@ -75,7 +80,7 @@ class Bag:
             pattern = (
                 f"^/?{re.escape(named[index].lstrip('/'))}({COMPRESSED})?$"
                 if named
-                else _CAMERA_NAMES[index]
+                else f"{side}|{_NUMBERED_CAMERAS[index ^ exchanged]}"
             )
             fits = [topic for topic in images if re.search(pattern, topic, re.IGNORECASE)]
             fits = [

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from ego_pose_ros.choices import CAM0_SIDES
 from ego_pose_ros.errors import InputError
-from ego_pose_ros.geometry.calibration import load_rig
+from ego_pose_ros.geometry.calibration import cam0_on_right, load_rig
 from ego_pose_ros.geometry.calibration.formats import UnknownSizeError
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.recordings import video
@@ -46,19 +47,26 @@ def open_recording(
     path: Path,
     calibration: Path | Sequence[Path] | None = None,
     topics: tuple[str, str] | None = None,
+    cam0: str = CAM0_SIDES[0],
 ) -> Recording:
     """Open a bag, a folder with left.mp4, right.mp4 and rig.yaml, or side-by-side video.
 
     `calibration`, one file or several, replaces the recording's own. `topics` names a bag's left
-    and right images.
+    and right images. `cam0` is the side of the wearer on which the first camera of a calibration
+    file is, be it given here or a folder's rig.yaml.
+
+    "Left" in a topic's or file's name is always the wearer's left. What is only numbered follows
+    `cam0`: the first half of a side-by-side video, and topics named cam0 or fisheye1. The
+    calibration that a bag holds has the wearer's left first already, so `cam0` leaves it alone.
     """
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     files = [calibration] if isinstance(calibration, Path) else calibration or []
+    exchanged = cam0_on_right(cam0)
     if is_bag(path):
         bag = Bag(path)
-        topics = bag.camera_topics(topics)
-        rig = _required(_load(files, bag.frames(topics)) or bag.rig(), path)
+        topics = bag.camera_topics(topics, exchanged)
+        rig = _required(_load(files, cam0, bag.frames(topics)) or bag.rig(), path)
         return Recording(path, rig, bag.count(topics[0]), partial(bag.frames, topics))
     if path.is_dir():
         left, right, own = (_member(path, name) for name in ("left.mp4", "right.mp4", "rig.yaml"))
@@ -67,27 +75,33 @@ def open_recording(
                 f"{path} is not a recording. Give a folder with left.mp4 and right.mp4, a bag "
                 "folder with metadata.yaml, or a side-by-side video."
             )
-        rig = _required(_load(files or ([own] if own else []), video.read_pair(left, right)), path)
+        files = files or ([own] if own else [])
+        rig = _required(_load(files, cam0, video.read_pair(left, right)), path)
         return Recording(path, rig, video.frame_count(left), partial(video.read_pair, left, right))
     length = None if path.is_char_device() else video.frame_count(path)
     whole = iter(()) if path.is_char_device() else video.read_pair(path, path)
-    rig = _required(_load(files, whole, views_across=2), path)
-    return Recording(path, rig, length, partial(video.read_side_by_side, path, rig))
+    rig = _required(_load(files, cam0, whole, views_across=2), path)
+    return Recording(path, rig, length, partial(_halves, path, rig, exchanged))
+
+
+def _halves(path: Path, rig: Rig, exchanged: bool) -> Iterator[StereoFrame]:
+    for frame in video.read_side_by_side(path, rig):
+        yield StereoFrame(frame.stamp_ns, frame.right, frame.left) if exchanged else frame
 
 
 def _load(
-    files: Sequence[Path], frames: Iterator[StereoFrame], views_across: int = 1
+    files: Sequence[Path], cam0: str, frames: Iterator[StereoFrame], views_across: int = 1
 ) -> Rig | None:
     """The rig of some files. Those that give no image size take the first frame's."""
     if not files:
         return None
     try:
-        return load_rig(*files)
+        return load_rig(*files, cam0=cam0)
     except UnknownSizeError:
         if (frame := next(frames, None)) is None:
             raise
         height, width = frame.left.shape[:2]
-        return load_rig(*files, image_size=(width // views_across, height))
+        return load_rig(*files, image_size=(width // views_across, height), cam0=cam0)
 
 
 def _member(folder: Path, name: str) -> Path | None:

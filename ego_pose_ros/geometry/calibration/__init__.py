@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import yaml
 
+from ego_pose_ros.choices import CAM0_SIDES
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.calibration.document import MAX_FILE_BYTES, parse_document
 from ego_pose_ros.geometry.calibration.formats import Mount, Size, read_cameras, read_extrinsics
@@ -18,13 +19,16 @@ from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.transforms import invert
 
 
-def load_rig(*paths: str | os.PathLike[str], image_size: Size | None = None) -> Rig:
+def load_rig(
+    *paths: str | os.PathLike[str], image_size: Size | None = None, cam0: str = CAM0_SIDES[0]
+) -> Rig:
     """Read a stereo calibration from one file or several, in any format of docs/rig.md.
 
-    The first camera is the one on the wearer's left. `image_size`, as (width, height), serves
-    files that give none.
+    `cam0` is the side of the wearer, "left" or "right", on which the files' first camera is. The
+    rig always has the wearer's left first. `image_size`, as (width, height), serves files that
+    give none.
     """
-    return _both(load_calibration(*paths, image_size=image_size), _names(paths))
+    return _both(load_calibration(*paths, image_size=image_size, cam0=cam0), _names(paths))
 
 
 def load_lens(path: str | os.PathLike[str], image_size: Size | None = None) -> Lens:
@@ -35,20 +39,31 @@ def load_lens(path: str | os.PathLike[str], image_size: Size | None = None) -> L
     return found
 
 
-def load_calibration(*paths: str | os.PathLike[str], image_size: Size | None = None) -> Lens | Rig:
+def load_calibration(
+    *paths: str | os.PathLike[str], image_size: Size | None = None, cam0: str = CAM0_SIDES[0]
+) -> Lens | Rig:
     """Read one camera's lens or a stereo rig, whichever the files hold."""
     if not paths:
         raise InputError("No calibration was given. Name its file or files.")
-    return _assemble([(str(path), _read(path)) for path in paths], image_size)
+    exchange = cam0_on_right(cam0)
+    found = _assemble([(str(path), _read(path)) for path in paths], image_size)
+    return found.exchanged() if exchange and isinstance(found, Rig) else found
+
+
+def cam0_on_right(cam0: str) -> bool:
+    """What a `cam0` setting says. One that names no side is refused."""
+    if cam0 not in CAM0_SIDES:
+        raise InputError(f"cam0 cannot be '{cam0}'. Use {' or '.join(CAM0_SIDES)}.")
+    return cam0 == CAM0_SIDES[1]
 
 
 def parse_rig(text: str, origin: str) -> Rig:
-    """Read a stereo calibration from its text. `origin` names it in errors."""
+    """Read the text of `format_rig`, or any with cam0 on the left. `origin` names it in errors."""
     return _both(_assemble([(origin, text)], None), origin)
 
 
 def format_rig(rig: Rig) -> str:
-    """The rig as the text of a camchain."""
+    """The rig as the text of a camchain, whose cam0 is always on the wearer's left."""
     chain: dict[str, dict[str, Any]] = {
         f"cam{index}": {
             "camera_model": "pinhole",
