@@ -37,24 +37,29 @@ _STRAIGHT = 0.25
 
 
 def orientations(positions: np.ndarray) -> np.ndarray:
-    """Quaternions (22, 4), x y z w, for helmet-frame joint positions (22, 3).
+    """Quaternions (22, 4), x y z w, of `joint_axes` for joint positions (22, 3)."""
+    return Rotation.from_matrix(joint_axes(positions)).as_quat()
+
+
+def joint_axes(positions: np.ndarray) -> np.ndarray:
+    """Rotations (..., 22, 3, 3) for helmet-frame joint positions (..., 22, 3); NaN gives NaN.
 
     Upright with hanging arms, every joint has x forward, y left and z up. Only bone directions and
     the planes of bent limbs are observed: hands and feet take their twist from the limb, and the
     head takes the helmet's axes.
     """
-    pairs = positions[len(_TRUNK) :].reshape(2, 4, 2, 3)  # arm or leg, part, side
+    joints = positions.reshape(-1, JOINT_COUNT, 3).swapaxes(0, 1)  # joint, frame
+    pairs = joints[len(_TRUNK) :].reshape(2, 4, 2, -1, 3)  # arm or leg, part, side, frame
     girdles = unit(pairs[:, 0, 0] - pairs[:, 0, 1])  # across the shoulders and the hips
 
-    trunk = positions[: len(_TRUNK)]
-    upward = trunk[[2, 2, 3, 4, 5]] - trunk[[0, 1, 2, 3, 4]]
-    share = np.array([0.0, 0.2, 0.6, 1.0, 1.0])[:, None]
+    upward = joints[[2, 2, 3, 4, 5]] - joints[[0, 1, 2, 3, 4]]
+    share = np.array([0.0, 0.2, 0.6, 1.0, 1.0])[:, None, None]
     trunk_axes = axes_from(upward, share * girdles[0] + (1 - share) * girdles[1])
 
     bones = unit(pairs[:, :-1] - pairs[:, 1:])  # each points up the limb
     # Elbows bend forward and knees backward.
-    hinge = cross(bones[:, 1], bones[:, 0]) * np.array([1, -1])[:, None, None]
-    carried = _carry(girdles[:, None], trunk_axes[[3, 0], None, :, 2], bones[:, 0])
+    hinge = cross(bones[:, 1], bones[:, 0]) * np.array([1, -1])[:, None, None, None]
+    carried = _carry(girdles[:, None], trunk_axes[[3, 0], None, :, :, 2], bones[:, 0])
     trust = np.minimum(np.linalg.norm(hinge, axis=-1, keepdims=True) / _STRAIGHT, 1) ** 2
     # A knee that seems bent forward is noise, not a leg turned round.
     trust[1] *= (hinge[1] * carried[1]).sum(axis=-1, keepdims=True) > -0.05
@@ -63,10 +68,10 @@ def orientations(positions: np.ndarray) -> np.ndarray:
     limb_axes[0, 2] = axes_from(bones[0, 2], _carry(hinge[0], bones[0, 1], bones[0, 2]))
     limb_axes[1, 2] = axes_from(cross(hinge[1], bones[1, 2]), hinge[1]) @ _FOOT_SLOPE
 
-    axes = np.concatenate(
-        [trunk_axes, np.eye(3)[None], limb_axes[:, [0, 1, 2, 2]].reshape(-1, 3, 3)]
-    )
-    return Rotation.from_matrix(axes).as_quat()
+    head_axes = np.where(np.isnan(trunk_axes[-1:]), np.nan, np.eye(3))
+    limb_axes = limb_axes[:, [0, 1, 2, 2]].reshape(-1, *head_axes.shape[1:])
+    axes = np.concatenate([trunk_axes, head_axes, limb_axes])
+    return axes.swapaxes(0, 1).reshape(*positions.shape, 3)
 
 
 def _carry(vector: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:

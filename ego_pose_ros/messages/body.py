@@ -3,6 +3,7 @@
 import numpy as np
 
 from ego_pose_ros.errors import InputError
+from ego_pose_ros.geometry.angles import ANGLE_NAMES, joint_angles
 from ego_pose_ros.geometry.rig import SIDES
 from ego_pose_ros.geometry.skeleton import JOINT, JOINT_COUNT, JOINT_NAMES
 from ego_pose_ros.messages.fields import Fields, Frames, Message, edge, read_xyz, stamp_ns, xyzw
@@ -58,6 +59,14 @@ def pose_messages(frames: Frames, stamp: int, pose: Pose) -> Outbox:
         edges = [edge(frames, stamp, "helmet", joint["name"], joint["pose"]) for joint in joints]
         outbox["/tf"] = {"transforms": edges}
     return outbox
+
+
+def joint_states(frames: Frames, stamp: int, pose: Pose) -> Outbox:
+    """The anatomical angles in radians; no message without a skeleton."""
+    if not pose.status.has_skeleton:
+        return {}
+    angles = {"name": list(ANGLE_NAMES), "position": joint_angles(pose.positions)}
+    return {"joint_states": {"header": frames.header("helmet", stamp), **angles}}
 
 
 def read_positions(skeleton: Message) -> np.ndarray:

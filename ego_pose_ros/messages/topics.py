@@ -10,6 +10,7 @@ CAMERA_TOPICS = ("left/image_raw", "right/image_raw")
 TYPES = {
     "calibration": "std_msgs/msg/String",
     "skeleton": "ego_pose_ros/msg/Skeleton",
+    "joint_states": "sensor_msgs/msg/JointState",
     "body_view": "ego_pose_ros/msg/BodyView",
     "scene_depth": "ego_pose_ros/msg/SceneDepth",
     "odometry": "nav_msgs/msg/Odometry",
