@@ -11,7 +11,7 @@ from ego_pose_ros.geometry.virtual import DEPTH_ANGLE, Resampler, view_lookup
 
 # Rows turn about the line through the cameras, from forward to back; columns lean left to right.
 _ROWS, _COLUMNS = 180, 168
-_PIXELS_PER_RADIAN = 60
+PIXELS_PER_RADIAN = 60
 _DISPARITIES = 32
 _MIN_DISPARITY = 0.7
 _WINDOW = (5, 5)
@@ -25,13 +25,18 @@ GOOD_ERROR, _MAX_ERROR = 0.015, 0.07
 @cache
 def grid_rays(fineness: int = 1) -> np.ndarray:
     """The grid's unit rays in the helmet frame, (rows, columns, 3)."""
-    lean, turn = np.meshgrid(_angles(_COLUMNS, fineness), _angles(_ROWS, fineness))
+    columns, rows = (np.arange(n * fineness, dtype=np.float32) for n in (_COLUMNS, _ROWS))
+    return rays_at(*np.meshgrid(columns, rows), fineness)
+
+
+def rays_at(columns: np.ndarray, rows: np.ndarray, fineness: int) -> np.ndarray:
+    """The unit rays (..., 3) at any places on the grid."""
+    lean, turn = _angles(columns, _COLUMNS, fineness), _angles(rows, _ROWS, fineness)
     return np.stack([np.sin(turn) * np.cos(lean), np.sin(lean), -np.cos(turn) * np.cos(lean)], -1)
 
 
-def _angles(count: int, fineness: int = 1) -> np.ndarray:
-    steps = (count - (2 * np.arange(count * fineness, dtype=np.float32) + 1) / fineness) / 2
-    return steps / _PIXELS_PER_RADIAN
+def _angles(places: np.ndarray, count: int, fineness: int = 1) -> np.ndarray:
+    return (count - (2 * places + 1) / fineness) / 2 / PIXELS_PER_RADIAN
 
 
 @dataclass(frozen=True)
@@ -71,8 +76,8 @@ class RangeImage:
     def towards(self, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Range and weight in the directions of helmet-frame offsets (3, H, W)."""
         x, y, z = offsets
-        row = (_ROWS - 1) / 2 - np.arctan2(x, -z) * _PIXELS_PER_RADIAN
-        column = (_COLUMNS - 1) / 2 - np.arctan2(y, np.sqrt(x * x + z * z)) * _PIXELS_PER_RADIAN
+        row = (_ROWS - 1) / 2 - np.arctan2(x, -z) * PIXELS_PER_RADIAN
+        column = (_COLUMNS - 1) / 2 - np.arctan2(y, np.sqrt(x * x + z * z)) * PIXELS_PER_RADIAN
         ranges, weights = (
             cv2.remap(image, column, row, cv2.INTER_NEAREST, borderValue=np.nan)
             for image in (self.range, self.weight)
@@ -94,7 +99,7 @@ class StereoMatcher:
     def __init__(self, rig: Rig) -> None:
         self._baseline = rig.baseline
         self._resamplers = [
-            Resampler(rig, side, grid_rays(2), 2 * _PIXELS_PER_RADIAN) for side in range(2)
+            Resampler(rig, side, grid_rays(2), 2 * PIXELS_PER_RADIAN) for side in range(2)
         ]
         self._in_view = -grid_rays()[..., 2] > np.cos(DEPTH_ANGLE)
         self._matcher = cv2.StereoSGBM.create(
@@ -125,8 +130,9 @@ class StereoMatcher:
         good = self._in_view & left_lit & np.take_along_axis(right_lit, matched, 1)
         good &= (disparity > _MIN_DISPARITY) & (np.abs(disparity - rough) < 0.7)
         disparity = np.where(good & (error < _MAX_ERROR * disparity), disparity, np.nan)
-        parallax = disparity / _PIXELS_PER_RADIAN
-        ranges = self._baseline * np.cos(_angles(_COLUMNS) + parallax) / np.sin(parallax)
+        parallax = disparity / PIXELS_PER_RADIAN
+        lean = _angles(np.arange(_COLUMNS, dtype=np.float32), _COLUMNS)
+        ranges = self._baseline * np.cos(lean + parallax) / np.sin(parallax)
         return RangeImage(ranges, 1 / (1 + (error / disparity / GOOD_ERROR) ** 2), matched)
 
 
