@@ -63,7 +63,10 @@ class Flex:
 
 
 def measure_flex(frames: Sequence[Matches]) -> Flex | None:
-    """The flex in four frames or more from a `CornerMatcher`. None if too few matches agree."""
+    """The flex in four frames or more from a `CornerMatcher`.
+
+    None if too few matches agree, as in the dark or with the cameras swapped.
+    """
     counts = [len(frame.error) for frame in frames]
     if np.count_nonzero(counts) < _MIN_FRAMES or sum(counts) < _MIN_MATCHES:
         return None
@@ -85,6 +88,10 @@ def measure_flex(frames: Sequence[Matches]) -> Flex | None:
         answer = spread @ weighted @ (offsets / error)
     agree = np.abs(misses) < 3
     if agree.sum() < max(_MIN_MATCHES, _MIN_SHARE * len(error)):
+        return None
+    # Swapped images fit too, but with the scene behind the cameras.
+    parallax = np.arcsin(y[1]) - np.arcsin(y[0]) + np.cross(answer[:3], rays[1])[:, 1]
+    if np.median(parallax[agree]) < 0:
         return None
 
     # Matches err together: in one frame if the cameras fire apart, in one place if nothing moves.

@@ -9,6 +9,7 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from std_srvs.srv import Trigger
 
 from ego_pose_ros.errors import InputError
+from ego_pose_ros.geometry.flex import FlexWatch
 from ego_pose_ros.geometry.rig import SIDES, Rig
 from ego_pose_ros.mapping.export import mesh_path, write_mesh
 from ego_pose_ros.mapping.mapper import SceneMapper
@@ -62,6 +63,7 @@ class MappingNode(StereoNode):
             self._segmenter = self._helpers.enter_context(opened)
         self._mapper = SceneMapper(rig, self._segmenter)
         self._decode = PairDecoder(rig, self._mapper.pixels_per_radian)
+        self._watch = FlexWatch(rig)
 
     def close(self) -> None:
         """Stop the segmenter's process."""
@@ -97,6 +99,10 @@ class MappingNode(StereoNode):
         if self._segmenter:
             self.figures["segmented"] = self._segmenter.delivered
             self.set_fault("segmenter", self._segmenter.fault)
+        self._watch.step(frame.left, frame.right)
+        flex = self._watch.flex
+        self.figures["flex_degrees"] = f"{flex.degrees:.2f}" if flex else "unknown"
+        self.set_fault("flex", flex.fault if flex else "", DiagnosticStatus.WARN)
         self.processed += 1
         self._invalid = 0 if scene.valid else self._invalid + 1
         problem = f"No valid depth: {scene.reason}. Mapping needs a lit, textured floor in view."
