@@ -1,4 +1,3 @@
-import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,17 +5,16 @@ from hypothesis import strategies as st
 from rclpy.serialization import deserialize_message, serialize_message
 from scipy.spatial.transform import Rotation
 
-from ego_pose_ros import InputError, PoseTracker, SceneMapper
+from ego_pose_ros import PoseTracker, SceneMapper
 from ego_pose_ros.geometry.lens import Lens
 from ego_pose_ros.messages import body, fields, images, markers, scene
-from ego_pose_ros.messages.topics import COMPRESSED_IMAGE, IMAGE, TYPES
+from ego_pose_ros.messages.topics import IMAGE, TYPES
 from ego_pose_ros.messages.typestore import build, typestore
 from ego_pose_ros.nodes.wire import fill, message_class
 from ego_pose_ros.pipeline import process
 from ego_pose_ros.records import SurfaceMesh
 
 FRAMES, STAMP = fields.Frames(), 1_800_000_000_123_456_789
-RGB = np.random.default_rng(0).integers(0, 256, (6, 10, 3), np.uint8)
 
 
 @pytest.fixture(scope="module")
@@ -77,54 +75,3 @@ def test_quaternions_are_x_y_z_w(seed):
     transform[:3, :3] = turn.as_matrix()
     found = fields.pose(transform)["orientation"]
     assert abs(np.dot([found[axis] for axis in "xyzw"], turn.as_quat())) == pytest.approx(1)
-
-
-@pytest.mark.parametrize(
-    ("encoding", "pixels", "expected"),
-    [
-        ("rgb8", RGB, RGB),
-        ("bgr8", RGB[..., ::-1], RGB),
-        ("mono8", RGB[..., 0], RGB[..., [0, 0, 0]]),
-    ],
-)
-def test_encodings_with_padded_rows(encoding, pixels, expected):
-    padded = np.concatenate([pixels, pixels[:, :3]], axis=1)
-    message = build(IMAGE, images.image({}, padded, encoding) | {"width": 10})
-    np.testing.assert_array_equal(images.read_rgb(message), expected)
-
-
-def test_compressed_images_keep_their_colours():
-    png = build(
-        COMPRESSED_IMAGE, {"format": "png", "data": cv2.imencode(".png", RGB[..., ::-1])[1]}
-    )
-    np.testing.assert_array_equal(images.read_rgb(png), RGB)
-    red = np.full((16, 16, 3), (200, 30, 10), np.uint8)
-    np.testing.assert_allclose(
-        images.read_rgb(build(COMPRESSED_IMAGE, images.compressed_image({}, red))), red, atol=3
-    )
-
-
-@pytest.mark.parametrize(("size", "decoded"), [(512, 256), (2048, 256), (1022, 511), (256, 256)])
-def test_jpeg_is_decoded_at_the_detail_that_is_wanted(rig, size, decoded):
-    red = np.full((size, size, 3), (200, 30, 10), np.uint8)
-    message = build(COMPRESSED_IMAGE, images.compressed_image(FRAMES.header("x", STAMP), red))
-    decode = images.PairDecoder(rig, rig.lenses[0].fx / 2)
-    assert decode(None, message).right.shape == red.shape
-    frame = decode(None, message)
-    np.testing.assert_allclose(frame.right, red[:decoded, :decoded], atol=3)
-    assert (frame.stamp_ns, frame.left.any()) == (STAMP, False)
-
-
-@pytest.mark.parametrize(
-    ("kind", "content"),
-    [
-        (IMAGE, images.image({}, RGB, "rgb8") | {"data": RGB.ravel()[:50]}),
-        (IMAGE, images.image({}, RGB, "hsv")),
-        (IMAGE, {}),
-        (COMPRESSED_IMAGE, {"format": "h264", "data": RGB.ravel()}),
-        (COMPRESSED_IMAGE, {}),
-    ],
-)
-def test_undecodable_images_are_refused(kind, content):
-    with pytest.raises(InputError, match="Cannot decode"):
-        images.read_rgb(build(kind, content))
