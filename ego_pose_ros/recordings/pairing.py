@@ -1,15 +1,19 @@
 """Pairs left and right images by their stamps, live and from bags."""
 
 from collections import deque
+from statistics import fmean
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 _WAITING = 32
-_MAX_SKEW_NS = 20_000_000
+# Half a frame at 15 frames a second.
+_MAX_SKEW_NS = 34_000_000
+# Until the rate is known, only near-equal stamps are surely of one frame.
+_FIRST_SKEW_NS = 5_000_000
 
 
 class StereoPairer(Generic[Item]):
-    """Pairs stamps that are within 20 ms and within half a frame of each other."""
+    """Pairs stamps that are within half a frame, and 34 ms, of each other."""
 
     def __init__(self) -> None:
         self._waiting: list[deque[tuple[int, Item]]] = [deque(maxlen=_WAITING) for _ in range(2)]
@@ -22,13 +26,13 @@ class StereoPairer(Generic[Item]):
         last, self._last[side] = self._last[side], stamp_ns
         if last is not None and stamp_ns <= last:
             mine.clear()  # a bag has looped: what was waiting will find no partner
+            if stamp_ns < last:
+                self._periods.clear()
         elif last is not None:
             self._periods.append(stamp_ns - last)
 
-        # Until the rate is known, only near-equal stamps are surely of one frame.
-        tolerance = min(_MAX_SKEW_NS, min(self._periods, default=_MAX_SKEW_NS // 2) // 2)
         gaps = [abs(stamp - stamp_ns) for stamp, _ in theirs]
-        if not gaps or min(gaps) > tolerance:
+        if not gaps or min(gaps) > self._tolerance():
             mine.append((stamp_ns, item))
             return None
         for _ in range(gaps.index(min(gaps))):
@@ -36,3 +40,10 @@ class StereoPairer(Generic[Item]):
         mine.clear()
         partner = theirs.popleft()[1]
         return (item, partner) if side == 0 else (partner, item)
+
+    def _tolerance(self) -> float:
+        if not self._periods:
+            return _FIRST_SKEW_NS
+        # Periods that span a dropped frame are left out, and the jitter of the rest evens out.
+        limit = 1.5 * min(self._periods)
+        return min(_MAX_SKEW_NS, fmean(period for period in self._periods if period < limit) / 2)
