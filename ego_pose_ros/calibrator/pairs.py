@@ -1,0 +1,94 @@
+"""Stereo frames from cameras that have no calibration yet."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ego_pose_ros.errors import InputError
+from ego_pose_ros.geometry.rig import SIDES
+from ego_pose_ros.recordings import video
+from ego_pose_ros.recordings.bag_reader import Bag, is_bag
+from ego_pose_ros.records import StereoFrame
+
+_IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".tif", ".tiff")
+_VIDEOS = (".mp4", ".mkv", ".avi", ".mov")
+_CAMERA = re.compile("left|right|cam0|cam1")
+
+
+@dataclass(frozen=True)
+class Footage:
+    """Frames that can be read any number of times."""
+
+    read: Callable[[], Iterator[StereoFrame]]
+    length: int  # about
+
+
+def open_footage(path: Path, topics: tuple[str, str] | None, exchanged: bool) -> Footage:
+    """Open a bag, a side-by-side video, or a folder with two videos or with image pairs.
+
+    `exchanged` says that cam0, or the first half of a side-by-side video, is on the wearer's right.
+    """
+    if not (path.is_file() or path.is_dir()):
+        raise InputError(f"{path} is not a file or a folder. Record the board, and give that.")
+    if is_bag(path):
+        bag = Bag(path)
+        topics = bag.camera_topics(topics, exchanged)
+        return Footage(partial(bag.frames, topics), bag.count(topics[0]))
+    if path.is_file():
+        return _film(partial(_halves, path, exchanged), path)
+    if images := _paired(path, _IMAGES, exchanged):
+        return Footage(partial(_stills, images), len(images))
+    if len(videos := _paired(path, _VIDEOS, exchanged)) == 1:
+        return _film(partial(video.read_pair, *videos[0]), videos[0][0])
+    raise InputError(
+        f"{path} has no image pairs, and not one pair of videos. Name the two files of a pair "
+        "alike but for left and right: left.mp4, left07.png or left/07.png."
+    )
+
+
+def _film(read: Callable[[], Iterator[StereoFrame]], file: Path) -> Footage:
+    return Footage(read, video.frame_count(file) or sum(1 for _ in read()))
+
+
+def _halves(path: Path, exchanged: bool) -> Iterator[StereoFrame]:
+    for frame in video.read_pair(path, path):
+        middle = frame.left.shape[1] // 2
+        halves = frame.left[:, :middle], frame.left[:, middle:]
+        yield StereoFrame(frame.stamp_ns, halves[exchanged], halves[not exchanged])
+
+
+def _paired(folder: Path, suffixes: tuple[str, ...], exchanged: bool) -> list[tuple[Path, Path]]:
+    """The files, up to two folders down, whose names differ only in the camera."""
+    first, second = SIDES[::-1] if exchanged else SIDES
+    found: dict[str, dict[str, Path]] = {side: {} for side in SIDES}
+    for path in sorted(path for depth in ("*", "*/*", "*/*/*") for path in folder.glob(depth)):
+        name = str(path.relative_to(folder).with_suffix("")).lower()
+        camera = _CAMERA.search(name)
+        if camera and path.suffix.lower() in suffixes and not path.name.startswith("."):
+            side = {"cam0": first, "cam1": second}.get(camera[0], camera[0])
+            if (other := found[side].setdefault(_CAMERA.sub("|", name), path)) != path:
+                raise InputError(f"{other} and {path} have the same name. Keep one of them.")
+    left, right = found.values()
+    return [(path, right[name]) for name, path in left.items() if name in right]
+
+
+def _stills(images: list[tuple[Path, Path]]) -> Iterator[StereoFrame]:
+    for index, (left, right) in enumerate(images):
+        yield StereoFrame(index, _image(left), _image(right))
+
+
+def _image(path: Path) -> np.ndarray:
+    # A lens is calibrated on its sensor's own rows, whichever way up a photo says that it is.
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    try:
+        image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+    except cv2.error:  # an empty file, or more pixels than OpenCV allows
+        image = None
+    if image is None:
+        raise InputError(f"Cannot read {path} as an image. Remove it, or copy it again.")
+    return image
