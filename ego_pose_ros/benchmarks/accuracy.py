@@ -8,7 +8,7 @@ from scipy.stats import spearmanr
 
 from ego_pose_ros.benchmarks.clock import Figures
 from ego_pose_ros.errors import InputError
-from ego_pose_ros.evaluation.metrics import MISSING_MM
+from ego_pose_ros.evaluation.metrics import MISSING_MM, in_group
 from ego_pose_ros.files import read_arrays
 from ego_pose_ros.geometry.skeleton import JOINT
 from ego_pose_ros.geometry.transforms import apply
@@ -19,12 +19,7 @@ from ego_pose_ros.recordings.inputs import Recording
 from ego_pose_ros.recordings.results import read_joints
 from ego_pose_ros.records import FrameResult
 
-_GROUPS = {
-    "trunk": ("pelvis", "low", "mid", "upper", "neck", "head", "shoulder", "hip"),
-    "arms": ("elbow", "wrist", "fingertip"),
-    "wrists": ("wrist",),
-    "legs": ("knee", "ankle", "toe"),
-}
+_GROUPS = ("trunk", "arms", "wrists", "legs")
 # A foot joint is planted when it is this low and this slow.
 _PLANTED_METRES, _PLANTED_SPEED = 0.12, 0.2
 
@@ -34,10 +29,7 @@ def measure(recording: Recording, model: Path | None) -> Figures:
     path = recording.path / "truth.npz"
     truth = read_joints(path)
     joints = [JOINT[name] for name in truth.joint_names]
-    groups = {
-        name: np.char.endswith(truth.joint_names, [[p] for p in parts]).any(axis=0)
-        for name, parts in _GROUPS.items()
-    }
+    groups = {name: in_group(truth.joint_names, name) for name in _GROUPS}
 
     def run(mapping: bool, one_camera: bool = False) -> tuple[list[FrameResult], np.ndarray]:
         frames = (replace(f, right=0 * f.right) if one_camera else f for f in recording)

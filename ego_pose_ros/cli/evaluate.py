@@ -1,37 +1,43 @@
-"""Score a result against the true joints."""
+"""Score results against the true joints."""
 
 import argparse
 import json
-from dataclasses import asdict
 from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    parser.add_argument("result", type=Path, metavar="RESULT", help=".npz or bag with skeletons")
     parser.add_argument(
-        "truth", type=Path, metavar="TRUTH", help="truth.npz, or the folder that has it"
+        "result",
+        type=Path,
+        metavar="RESULT",
+        help=".npz, bag with skeletons or UnrealEgo prediction files, or a folder of them",
+    )
+    parser.add_argument(
+        "truth",
+        type=Path,
+        metavar="TRUTH",
+        help="truth.npz, its folder or an UnrealEgo sequence; a folder of those; or a split file",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw error over time, as .png")
 
 
 def run(options: argparse.Namespace) -> None:
     """Print the scores."""
-    from ego_pose_ros.evaluation.metrics import evaluate
-    from ego_pose_ros.recordings.results import read_joints
+    from tqdm import tqdm
 
-    inside = options.truth / "truth.npz"
-    scores = evaluate(
-        read_joints(options.result), read_joints(inside if inside.exists() else options.truth)
-    )
-    if options.json:
-        print(json.dumps(asdict(scores), indent=2))
-        return
-    print(
-        f"MPJPE     {scores.mpjpe_mm:6.1f} mm\n"
-        f"PA-MPJPE  {scores.pa_mpjpe_mm:6.1f} mm\n"
-        f"PCK       {scores.pck:6.1f} % within 100 mm\n"
-        f"AUC       {scores.auc:6.1f} % up to 150 mm\n"
-        f"Coverage  {100 * scores.coverage:6.1f} % of {len(scores.joint_mpjpe_mm)} joints "
-        f"in {scores.frames} frames"
-    )
+    from ego_pose_ros.evaluation.cases import find_cases
+    from ego_pose_ros.evaluation.report import Report
+    from ego_pose_ros.evaluation.timeline import Timeline
+
+    report, timeline = Report(), Timeline(options.plot) if options.plot else None
+    cases = find_cases(options.result, options.truth)
+    for case in tqdm(cases, desc="Scoring", unit="sequence", disable=None, delay=1):
+        errors = case.errors()
+        report.add(case.name, case.category, errors)
+        if timeline:
+            timeline.add(errors)
+    print(json.dumps(report.as_json(), indent=2) if options.json else report.as_text())
+    if timeline:
+        timeline.save()

@@ -3,6 +3,7 @@
 from ego_pose_ros.recordings.unrealego.labels import BENCHMARK_JOINTS, Labels
 from ego_pose_ros.recordings.unrealego.layout import is_sequence
 from ego_pose_ros.recordings.unrealego.predictions import (
+    PREDICTION_ROOTS,
     prediction_folder,
     read_predictions,
     write_predictions,
@@ -12,6 +13,7 @@ from ego_pose_ros.recordings.unrealego.sequence import FPS, Sequence, open_seque
 __all__ = [
     "BENCHMARK_JOINTS",
     "FPS",
+    "PREDICTION_ROOTS",
     "Labels",
     "Sequence",
     "is_sequence",

@@ -28,13 +28,14 @@ _SCORED = {"head": ("head", "Head"), "neck": ("neck_01", "Neck")} | {
     for ours, synthetic, real in _LIMBS
     for side in ("left", "right")
 }
+# What UnrealEgo-RW calls its spine and fingers is not documented.
 _THEIRS = _SCORED | {
     "pelvis": ("pelvis", "Hips"),
-    "spine_low": ("spine_01", "Spine"),
-    "spine_mid": ("spine_02", "Spine1"),
-    "spine_upper": ("spine_03", "Spine2"),
-    "left_fingertip": ("middle_end_l", "LeftHandMiddle4"),
-    "right_fingertip": ("middle_end_r", "RightHandMiddle4"),
+    "spine_low": ("spine_01", ""),
+    "spine_mid": ("spine_02", ""),
+    "spine_upper": ("spine_03", ""),
+    "left_fingertip": ("middle_end_l", ""),
+    "right_fingertip": ("middle_end_r", ""),
 }
 BENCHMARK_JOINTS = tuple(_SCORED)
 # Points that a rigid transform brings no nearer than this (RMS metres) are not the same points.

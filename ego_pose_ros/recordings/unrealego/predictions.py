@@ -12,13 +12,14 @@ from ego_pose_ros.geometry.skeleton import JOINT
 from ego_pose_ros.recordings.unrealego import labels, layout
 from ego_pose_ros.recordings.unrealego.sequence import Sequence
 
+PREDICTION_ROOTS = ("UnrealEgoData2_test_pose", "UnrealEgoData_rw_test_pose")
 _SCORED = [JOINT[name] for name in labels.BENCHMARK_JOINTS]
 log = logging.getLogger(__name__)
 
 
 def prediction_folder(out: Path, sequence: Sequence) -> Path:
     """Where a sequence's predictions go below `out`. Their root has the labels' root's name."""
-    root = "UnrealEgoData_rw_test_pose" if sequence.real else "UnrealEgoData2_test_pose"
+    root = PREDICTION_ROOTS[sequence.real]
     folder = out / root / sequence.name
     if folder.resolve() in [twin.resolve() for twin in layout.twins(sequence.path, "pose")]:
         raise InputError(f"{out / root} is the place of the set's labels. Choose another folder.")

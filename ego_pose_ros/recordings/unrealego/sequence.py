@@ -59,7 +59,7 @@ class Sequence:
     def real(self) -> bool:
         """Whether it is from UnrealEgo-RW, which has other lenses and joint names."""
         if self._labels:
-            return self._samples[0].real
+            return self._label_file(self.numbers[0]).real
         root = layout.root_of(self.path)
         return bool(root and "_rw" in root.name.lower()) or self._image_size == _REAL_IMAGE_SIZE
 
@@ -79,7 +79,8 @@ class Sequence:
     def placement(self) -> Placement:
         """Where the cameras sit. UnrealEgo-RW's mount moved between recording days."""
         if self._labels:
-            return Placement.fitted(self._samples, self._labels)
+            ends = [self._label_file(self.numbers[index]) for index in (0, -1)]
+            return Placement.fitted(ends, self._labels)
         if self.real:
             log.warning("%s has no labels, so its cameras are taken to be parallel", self.path)
         return Placement.designed()
@@ -98,7 +99,7 @@ class Sequence:
         numbers = list(self.numbers if numbers is None else numbers)
         points, poses = [], []
         for number in numbers:
-            file = read_label_file(self._label_path(number))
+            file = self._label_file(number)
             points.append(file.device)
             poses.append(file.map_from_device())
         return Labels(
@@ -106,6 +107,13 @@ class Sequence:
             self.from_device(np.array(points)),
             np.array(poses) @ invert(self.placement.helmet_from_device),
         )
+
+    def check_complete(self) -> None:
+        """Refuse a sequence that lacks an image or a label of any frame, without reading them."""
+        self._image_path(self.numbers[0], 0)
+        labelled = layout.frame_numbers(self._label_path(0).parent, "frame", ".json")
+        if missing := set(self.numbers) - labelled:
+            raise layout.unreadable(self._label_path(min(missing)), "it is missing")
 
     def to_device(self, points: np.ndarray) -> np.ndarray:
         """Helmet-frame points (..., N, 3) in the benchmark's device frame, still in metres."""
@@ -155,10 +163,6 @@ class Sequence:
         return sorted(path.parent for twin in twins for path in twin.glob("*/sfm_depth"))
 
     @cached_property
-    def _samples(self) -> list[LabelFile]:
-        return [read_label_file(self._label_path(self.numbers[index])) for index in (0, -1)]
-
-    @cached_property
     def _image_size(self) -> tuple[int, int]:
         height, width = self.image(self.numbers[0], 0).shape[:2]
         return width, height
@@ -170,6 +174,9 @@ class Sequence:
     def _image_path(self, number: int, side: int) -> Path:
         folder = self._images or self._lacking("images", layout.IMAGES, "rgb")
         return folder / f"camera_{SIDES[side]}" / f"final_{number}.png"
+
+    def _label_file(self, number: int) -> LabelFile:
+        return read_label_file(self._label_path(number))
 
     def _label_path(self, number: int) -> Path:
         folder = self._labels or self._lacking("labels", layout.LABELS, "pose")
