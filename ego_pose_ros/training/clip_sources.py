@@ -1,0 +1,68 @@
+"""What training needs of a clip, whether it was simulated or comes from a data set."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from ego_pose_ros.geometry.skeleton import JOINT_COUNT
+from ego_pose_ros.geometry.virtual import camera_centres
+from ego_pose_ros.simulation.clips import Clip, read_view
+
+
+@dataclass(frozen=True)
+class ClipView:
+    """One camera's virtual view of one frame, with the detector's targets."""
+
+    image: np.ndarray  # (256, 256, 3) RGB
+    slots: np.ndarray  # (256, 256) of `Slot`; 0 outside the lens
+    offsets: np.ndarray  # (22, 3) the joints from this camera's centre, in the helmet's axes
+    unobstructed: np.ndarray  # (22,) bool
+    measured: np.ndarray  # (22,) bool: labelled, not derived from other joints
+    worn: bool
+    # If not, `slots` only outlines the lens and `unobstructed` is a placeholder, so the body mask
+    # and the visibility have no target.
+    segmented: bool
+
+
+@dataclass(frozen=True)
+class ClipLabels(Clip):
+    """A clip's labels, and which of them are known."""
+
+    measured: np.ndarray  # (22,) as in `ClipView`
+    mapped: bool  # if not, `map_from_helmet` is a placeholder, and there is no floor or path
+
+
+class ClipSource(Protocol):
+    """A clip that is read when it is asked for."""
+
+    def labels(self) -> ClipLabels:
+        """Of all its frames."""
+
+    def view(self, frame: int, side: int) -> ClipView:
+        """Of one of its frames."""
+
+
+@dataclass(frozen=True)
+class SimulatedClip:
+    """One entry of `simulation.clips.read_clips`, in which everything is known."""
+
+    path: Path
+    clip: Clip
+
+    def labels(self) -> ClipLabels:
+        """Of all its frames."""
+        return ClipLabels(**vars(self.clip), measured=np.ones(JOINT_COUNT, bool), mapped=True)
+
+    def view(self, frame: int, side: int) -> ClipView:
+        """Of one of its frames."""
+        clip = self.labels()
+        return ClipView(
+            *read_view(self.path, frame, side),
+            offsets=clip.positions[frame] - camera_centres(float(clip.baseline))[side],
+            unobstructed=clip.unobstructed[frame, side],
+            measured=clip.measured,
+            worn=bool(clip.worn),
+            segmented=True,
+        )

@@ -1,0 +1,96 @@
+import pickle
+
+import numpy as np
+import pytest
+import unrealego_trees as trees
+
+from ego_pose_ros import InputError
+from ego_pose_ros.geometry.skeleton import JOINT
+from ego_pose_ros.geometry.virtual import depth_rays, view_resamplers
+from ego_pose_ros.training.unrealego import complete, read_split_clips
+
+
+def clips_of(base, truth, kind, count, **options):
+    trees.write_set(base, truth, kind, count, **options)
+    return read_split_clips(trees.split_file(base, kind))
+
+
+@pytest.mark.parametrize(("count", "clips"), [(1, 3), (10, 3), (24, 3), (31, 6)])
+def test_clips_hold_every_frame_three_apart(tmp_path, truth, count, clips):
+    numbers = np.array([clip.numbers for clip in clips_of(tmp_path, truth, "1", count)])
+    assert numbers.shape == (clips, 8) and set(numbers.flat) == set(range(count))
+    assert (np.diff(numbers)[numbers[:, :-1] > 0] == 3).all()
+
+
+def test_labels_are_the_simulators_with_mappings_lag(tmp_path, truth):
+    clip = pickle.loads(pickle.dumps(clips_of(tmp_path, truth, "2", 27)[3]))  # as for a loader
+    labels, frames = clip.labels(), np.arange(3, 27, 3)
+    assert labels.mapped and labels.measured.all() and np.isnan(labels.scene_range).all()
+    assert labels.baseline == pytest.approx(trees.BASELINE)
+    np.testing.assert_allclose(labels.positions, truth["positions"][frames], atol=1e-6)
+    poses = truth["map_from_helmet"][frames[:, None] - (0, 2, 3)]
+    poses[..., :2, 3] -= truth["map_from_helmet"][3, :2, 3]
+    np.testing.assert_allclose(labels.map_from_helmet, poses, atol=1e-5)
+    assert [clip.view(frame, 1).image[128, 128, 0] for frame in range(8)] == frames.tolist()
+
+
+@pytest.mark.parametrize("kind", ["2", "rw"])
+def test_views_are_the_recordings_own_virtual_views(tmp_path, truth, rig, frames, kind):
+    clip = clips_of(tmp_path, truth, kind, 2, pictures=(rig, frames), size=384)[2]
+    for side, source in enumerate((frames[1].left, frames[1].right)):
+        view, expected = clip.view(7, side), view_resamplers(rig, 256)[side](source)
+        errors = [
+            np.abs(np.roll(expected, shift, (0, 1)).astype(int) - view.image)[40:-40, 40:-40].mean()
+            for shift in [(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0)]
+        ]
+        assert errors[0] < 3 and errors[0] == min(errors)
+        assert not view.segmented and view.slots[128, 128] and not view.slots[0, 0]
+        offsets = truth["positions"][1] - (0, (0.5 - side) * trees.BASELINE, 0)
+        np.testing.assert_allclose(view.offsets[view.measured], offsets[view.measured], atol=1e-6)
+
+
+def test_what_the_real_set_lacks_is_derived_and_flagged(tmp_path, truth):
+    labels = clips_of(tmp_path, truth, "rw", 2)[0].labels()
+    derived = {name for name, index in JOINT.items() if not labels.measured[index]}
+    assert derived == {"spine_low", "spine_mid", "spine_upper", "left_fingertip", "right_fingertip"}
+    assert not labels.mapped and np.isfinite(labels.map_from_helmet).all()
+
+    positions = truth["positions"].copy()
+    positions[:, :4] = positions[:, 12:14] = np.nan
+    errors = np.linalg.norm(complete(positions) - truth["positions"], axis=-1).mean(axis=0)
+    assert errors[:4].max() < 0.04 and errors[12:14].max() < 0.1 and errors[14:].max() == 0
+
+
+@pytest.mark.parametrize("meaning", ["range", "z", "inverse"])
+def test_the_floor_gives_metashapes_depth_its_scale(tmp_path, truth, meaning):
+    floor = truth["map_from_helmet"][0, 2]
+
+    def ranges(rays):
+        """A floor, with a table half way down under the rays that point well to the left."""
+        heights = floor[3] + floor[1] * trees.BASELINE * np.array([0.5, -0.5])
+        found = heights[:, None, None] / np.maximum(-rays @ floor[:3], 1e-3)
+        return found * np.where(rays[..., 1] > 0.5, 0.5, 1)
+
+    rays = trees.lens(128).rays()
+    true = ranges(rays @ trees.DEVICE_FROM_HELMET)
+    grey = {"range": 60 * true, "z": 90 * true * rays[..., 2], "inverse": 200 / true}[meaning]
+    masks = np.stack([255 * (rays[..., 0] > -0.6)] * 2)
+    trees.write_depth(tmp_path, 0, *np.clip([grey.round(), masks], 0, 255).astype(np.uint8))
+    found = clips_of(tmp_path, truth, "2", 1)[0].labels().scene_range[0]
+    if meaning == "inverse":
+        assert np.isnan(found).all()
+    else:
+        known, sideways = np.isfinite(found), depth_rays(16)[..., 1]
+        errors = np.abs(found / ranges(depth_rays(16)) - 1)
+        assert known[:, sideways > 0.55].any() and not known[:, sideways < -0.65].any()
+        assert known.sum() > 100 and np.percentile(errors[known], 90) < 0.04
+
+
+def test_a_split_with_a_missing_label_or_lens_is_refused_at_once(tmp_path, truth):
+    trees.write_set(tmp_path, truth, "rw", 3)
+    next(tmp_path.glob("*left*.json")).unlink()
+    with pytest.raises(InputError, match="lenses are in"):
+        read_split_clips(tmp_path / "test.txt")
+    next(tmp_path.rglob("frame_1.json")).unlink()
+    with pytest.raises(InputError, match=r"frame_1\.json"):
+        read_split_clips(tmp_path / "test.txt")
