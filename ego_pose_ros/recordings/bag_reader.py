@@ -1,11 +1,11 @@
 """Reads rosbag2 folders, MCAP or sqlite3, without ROS."""
 
+import logging
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-from rosbags.highlevel import AnyReader
 
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.calibration import parse_rig
@@ -13,36 +13,56 @@ from ego_pose_ros.geometry.rig import SIDES, Rig
 from ego_pose_ros.messages.fields import Message, stamp_ns
 from ego_pose_ros.messages.images import read_frame
 from ego_pose_ros.messages.topics import COMPRESSED, COMPRESSED_IMAGE, IMAGE, TYPES
-from ego_pose_ros.messages.typestore import typestore
+from ego_pose_ros.recordings.bag_storage import Storage, storage_files
 from ego_pose_ros.recordings.pairing import StereoPairer
 from ego_pose_ros.records import StereoFrame
 
+_log = logging.getLogger(__name__)
 _NUMBERED_CAMERAS = ("cam0|fisheye1", "cam1|fisheye2")
 
 
 def is_bag(path: Path) -> bool:
-    """Whether a path is a rosbag2 folder or one of its storage files."""
-    return (path / "metadata.yaml").is_file() or path.suffix.lower() in (".mcap", ".db3")
+    """Whether a path is a rosbag2 folder, with or without its metadata, or one of its files."""
+    if (path / "metadata.yaml").is_file():
+        return True
+    return bool(storage_files(path)[0]) and not any(path.glob("[lL][eE][fF][tT].[mM][pP]4"))
 
 
 class Bag:
-    """One recorded bag."""
+    """One recorded bag. One that was cut short is read as far as it goes, with a warning.
+
+    Attributes:
+        cut: Where it ends if it was cut short, as a sentence; otherwise empty.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with self._opened() as reader:
-            self._topics = reader.topics
+        with self._blamed():
+            files, closed = storage_files(path)
+            self._storages = [Storage(file, not closed and file == files[-1]) for file in files]
+        counts = sum((storage.counts for storage in self._storages), Counter[tuple[str, str]]())
+        self._kinds = dict(counts.keys())
+        self._counts = {topic: count for (topic, _), count in counts.items()}
+        damaged = [f for f, storage in zip(files, self._storages, strict=True) if storage.damaged]
+        if not counts and (damaged or not files):
+            raise InputError(
+                f"Cannot read the bag {path}: it is damaged, or ends before its first whole "
+                "message. Copy it again, or record it again."
+            )
+        self.cut = self._describe_cut(files.index(damaged[0]), damaged[0]) if damaged else ""
+        if self.cut:
+            _log.warning(self.cut)
 
     def count(self, topic: str) -> int:
         """How many messages a topic has."""
-        return self._topics[topic].msgcount
+        return self._counts.get(topic, 0)
 
     def find(self, name: str) -> str | None:
         """One of our own topics, under whatever namespace it was recorded."""
         found = [
             topic
-            for topic, info in self._topics.items()
-            if topic.endswith(f"/{name}") and info.msgtype == TYPES[name] and info.msgcount
+            for topic, kind in self._kinds.items()
+            if topic.endswith(f"/{name}") and kind == TYPES[name]
         ]
         if len(found) > 1:
             raise InputError(f"{self.path} has {' and '.join(found)}. Record one helmet to a bag.")
@@ -50,10 +70,9 @@ class Bag:
 
     def messages(self, topics: Collection[str | None]) -> Iterator[tuple[str, Message]]:
         """The messages of some topics, with their topic, in recorded order."""
-        with self._opened() as reader:
-            if connections := [c for c in reader.connections if c.topic in topics]:
-                for connection, _, data in reader.messages(connections):
-                    yield connection.topic, reader.deserialize(data, connection.msgtype)
+        with self._blamed():
+            for storage in self._storages:
+                yield from storage.messages(topics)
 
     def rig(self) -> Rig | None:
         """The calibration, if the bag holds one."""
@@ -70,10 +89,8 @@ class Bag:
         """
         images = [
             topic
-            for topic, info in self._topics.items()
-            if info.msgtype in (IMAGE, COMPRESSED_IMAGE)
-            and info.msgcount
-            and "depth" not in topic.lower().split("/")
+            for topic, kind in sorted(self._kinds.items())
+            if kind in (IMAGE, COMPRESSED_IMAGE) and "depth" not in topic.lower().split("/")
         ]
         chosen = []
         for index, side in enumerate(SIDES):
@@ -89,6 +106,8 @@ class Bag:
                 if topic == topic.removesuffix(COMPRESSED)
                 or topic.removesuffix(COMPRESSED) not in fits
             ]
+            # Drivers and image_proc add rectified and converted copies.
+            fits = [topic for topic in fits if "image_raw" in topic.split("/")] or fits
             if len(fits) != 1:
                 raise InputError(
                     f"{self.path} has {'several topics' if fits else 'no topic'} for the "
@@ -114,15 +133,26 @@ class Bag:
                 "Synchronise the cameras."
             )
 
+    def arrivals(self, topics: tuple[str, str]) -> Iterator[tuple[int, int]]:
+        """The camera, 0 or 1, and the stamp of every image on two topics."""
+        for topic, message in self.messages(topics):
+            yield topics.index(topic), stamp_ns(message)
+
+    def _describe_cut(self, index: int, file: Path) -> str:
+        times = [time for storage in self._storages[: index + 1] for time in storage.times_ns]
+        start, end = (times[0] / 1e9, times[-1] / 1e9) if times else (0.0, 0.0)
+        return (
+            f"The bag {self.path} was cut short: {file.name} ends {end - start:.2f} s into the "
+            f"recording, at time {end:.3f}. Its {sum(self._counts.values())} whole messages "
+            "are read."
+        )
+
     @contextmanager
-    def _opened(self) -> Iterator[AnyReader]:
+    def _blamed(self) -> Iterator[None]:
         try:
-            with AnyReader([self.path], default_typestore=typestore()) as reader:
-                yield reader
-        except InputError:
-            raise
+            yield
         except Exception as error:  # a damaged bag fails in its storage library, in many ways
             raise InputError(
-                f"Cannot read the bag {self.path} ({error}). If its recording was cut short, "
-                "mend it with `mcap recover` and `ros2 bag reindex`."
+                f"Cannot read the bag {self.path} ({error}). Copy it again whole, or mend it with "
+                "`mcap recover` and `ros2 bag reindex`."
             ) from error

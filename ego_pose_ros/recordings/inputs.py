@@ -11,7 +11,7 @@ from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.calibration import cam0_on_right, load_rig
 from ego_pose_ros.geometry.calibration.formats import UnknownSizeError
 from ego_pose_ros.geometry.rig import Rig
-from ego_pose_ros.recordings import video
+from ego_pose_ros.recordings import unrealego, video
 from ego_pose_ros.recordings.bag_reader import Bag, is_bag
 from ego_pose_ros.records import StereoFrame
 
@@ -24,6 +24,9 @@ class Recording:
     rig: Rig
     length: int | None  # about how many frames, where that is known
     _read: Callable[[], Iterator[StereoFrame]]
+    # Where each camera has its own stamps: the camera, 0 or 1, and the stamp of every image.
+    arrivals: Callable[[], Iterator[tuple[int, int]]] | None = None
+    cut: str = ""  # where it ends, if it was cut short
 
     def read_ahead(self) -> Iterator[StereoFrame]:
         """The frames, each decoded on another thread while the one before it is in use."""
@@ -49,7 +52,8 @@ def open_recording(
     topics: tuple[str, str] | None = None,
     cam0: str = CAM0_SIDES[0],
 ) -> Recording:
-    """Open a bag, a folder with left.mp4, right.mp4 and rig.yaml, or side-by-side video.
+    """Open a bag, a folder with left.mp4, right.mp4 and rig.yaml, a side-by-side video, or an
+    UnrealEgo sequence.
 
     `calibration`, one file or several, replaces the recording's own. `topics` names a bag's left
     and right images. `cam0` is the side of the wearer on which the first camera of a calibration
@@ -67,13 +71,19 @@ def open_recording(
         bag = Bag(path)
         topics = bag.camera_topics(topics, exchanged)
         rig = _required(_load(files, cam0, bag.frames(topics)) or bag.rig(), path)
-        return Recording(path, rig, bag.count(topics[0]), partial(bag.frames, topics))
+        frames, arrivals = partial(bag.frames, topics), partial(bag.arrivals, topics)
+        return Recording(path, rig, bag.count(topics[0]), frames, arrivals, bag.cut)
+    if unrealego.is_sequence(path):
+        if exchanged:
+            raise InputError("An UnrealEgo sequence has its left camera first. Drop cam0.")
+        sequence = unrealego.open_sequence(path)
+        return Recording(path, sequence.rig(files), len(sequence.numbers), sequence.frames)
     if path.is_dir():
         left, right, own = (_member(path, name) for name in ("left.mp4", "right.mp4", "rig.yaml"))
         if left is None or right is None:
             raise InputError(
                 f"{path} is not a recording. Give a folder with left.mp4 and right.mp4, a bag "
-                "folder with metadata.yaml, or a side-by-side video."
+                "folder, an UnrealEgo sequence, or a side-by-side video."
             )
         files = files or ([own] if own else [])
         rig = _required(_load(files, cam0, video.read_pair(left, right)), path)
