@@ -30,35 +30,45 @@ def board_poses(rig, count, rng, widest=82):
 
 
 class Camera:
-    def __init__(self, rig, side, board, fineness=2):
+    def __init__(self, rig, side, board, room):
         self.lens, self.pose = rig.lenses[side], rig.helmet_from_camera[side]
-        self.rays = np.nan_to_num(self.lens.scaled(fineness).rays(RIM)).astype(np.float32)
+        self.rays = np.nan_to_num(self.lens.scaled(2).rays(RIM)).astype(np.float32)
         self.light = 0.55 + 0.45 * self.rays[..., 2]
         self.light[~self.rays.any(axis=-1)] = 0
         squares = np.indices((board.rows + 1, board.columns + 1)).sum(axis=0) % 2
         plain = np.kron(squares, np.full((TEXELS, TEXELS), 255))
         pattern = board.pattern(TEXELS) if board.markers else plain
         paper = np.pad(pattern, TEXELS // 2, constant_values=255).astype(np.float32)
+        # A dome of blotches, 2 m away.
+        blotches = cv2.GaussianBlur(
+            np.random.default_rng(0).random((500, 500), np.float32), (0, 0), 1.5
+        )
+        dome = 2 * self.rays @ self.pose[:3, :3].T + self.pose[:3, 3]
+        spots = (250 + 200 * dome[..., :2] / (2 - dome[..., 2:])).astype(np.float32)
+        self.room = 120 + 500 * room * (cv2.remap(blotches, spots, None, cv2.INTER_LINEAR) - 0.5)
         self.paper = cv2.GaussianBlur(25 + 0.8 * paper, (0, 0), 1)
         middle = (np.array(paper.shape[::-1]) - 1) / 2
         self.texels = np.diag([TEXELS / board.square] * 2 + [1.0])
         self.texels[:2, 2] = middle
 
-    def __call__(self, helmet_from_board, rng, noise=2):
+    def __call__(self, helmet_from_board, rng):
         homography = (invert(self.pose) @ helmet_from_board)[:3, [0, 1, 3]]
         hits = cv2.transform(self.rays, self.texels @ np.linalg.inv(homography))
         x, y, ahead = cv2.split(hits)
         ahead = np.maximum(ahead, 1e-6)
         x, y = (np.clip(np.where(ahead > 1e-6, v / ahead, -9), -9, 9999) for v in (x, y))
-        fine = cv2.remap(self.paper, x, y, cv2.INTER_LINEAR, borderValue=120) * self.light
+        fine = cv2.remap(
+            self.paper, x, y, cv2.INTER_LINEAR, self.room.copy(), cv2.BORDER_TRANSPARENT
+        )
+        fine *= self.light
         size = self.lens.width, self.lens.height
         image = cv2.GaussianBlur(cv2.resize(fine, size, interpolation=cv2.INTER_AREA), (0, 0), 0.6)
-        image += noise * rng.standard_normal(image.shape, np.float32)
+        image += 2 * rng.standard_normal(image.shape, np.float32)
         return np.clip(image, 0, 255).astype(np.uint8)
 
 
-def photograph(rig, board, poses, rng):
-    cameras = [Camera(rig, side, board) for side in range(2)]
+def photograph(rig, board, poses, rng, room=True):
+    cameras = [Camera(rig, side, board, room) for side in range(2)]
     return [[camera(pose, rng) for camera in cameras] for pose in poses]
 
 

@@ -58,9 +58,11 @@ class Board:
 
     def find(self, grey: np.ndarray) -> Sighting:
         """Points of the board in a grey image, to about a pixel; `NOTHING` if it is not seen."""
-        scale = min(1.0, _SEARCH_SIDE / max(grey.shape))
-        small = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        found = self._find_markers(small) if self.markers else self._find_chessboard(small)
+        # Small markers read better enlarged. Chessboards are slow to find, and never enlarged.
+        scale = min(2.0 if self.markers else 1.0, _SEARCH_SIDE / max(grey.shape))
+        method = cv2.INTER_CUBIC if scale > 1 else cv2.INTER_AREA
+        sized = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=method)
+        found = self._find_markers(sized) if self.markers else self._find_chessboard(sized)
         return Sighting(found.points, (found.pixels + 0.5) / scale - 0.5)
 
     def _find_chessboard(self, grey: np.ndarray) -> Sighting:
@@ -75,6 +77,11 @@ class Board:
         # OpenCV's ChArUco detector fits homographies, which a fisheye bends. Take only the markers.
         board, settings = _charuco(self), cv2.aruco.DetectorParameters()
         settings.minMarkerDistanceRate = 0.05  # or a white square's outline hides its marker
+        # A fisheye curves the markers' sides, and leaves their bits a few pixels each.
+        settings.polygonalApproxAccuracyRate = 0.06
+        settings.perspectiveRemovePixelPerCell = 8
+        settings.perspectiveRemoveIgnoredMarginPerCell = 0.3
+        settings.adaptiveThreshWinSizeMin, settings.adaptiveThreshWinSizeStep = 7, 16
         outlines, ids, _ = cv2.aruco.ArucoDetector(board.getDictionary(), settings).detectMarkers(
             grey
         )

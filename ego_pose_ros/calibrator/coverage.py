@@ -39,7 +39,7 @@ def measure_coverage(solution: Solution, side: int) -> Coverage:
         cv2.resize(view.greys[side], (small.width, small.height), interpolation=cv2.INTER_AREA)
         for view in solution.views
     ]
-    # Judged through an ideal lens where the fitted one folds back, as it may where nothing was seen.
+    # The fitted lens may fold back where nothing was seen. An ideal one then stands in.
     ideal = Lens(small.width, small.height, small.fx, small.fy, small.cx, small.cy)
     cells = _cells(small.rays() if lens.max_angle > _RINGS[-1] else ideal.rays())
     lit = np.bincount(cells[np.max(greys, axis=0) > _DARK], minlength=_CELLS + 1)[:_CELLS]

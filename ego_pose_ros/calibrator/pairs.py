@@ -1,7 +1,7 @@
 """Stereo frames from cameras that have no calibration yet."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,6 +26,11 @@ class Footage:
 
     read: Callable[[], Iterator[StereoFrame]]
     length: int  # about
+    files: Sequence[Path] = ()  # the left image of each frame, if they are image files
+
+    def name(self, number: int) -> str:
+        """What the user knows a frame as."""
+        return self.files[number].name if self.files else f"frame {number}"
 
 
 def open_footage(path: Path, topics: tuple[str, str] | None, exchanged: bool) -> Footage:
@@ -42,7 +47,7 @@ def open_footage(path: Path, topics: tuple[str, str] | None, exchanged: bool) ->
     if path.is_file():
         return _film(partial(_halves, path, exchanged), path)
     if images := _paired(path, _IMAGES, exchanged):
-        return Footage(partial(_stills, images), len(images))
+        return Footage(partial(_stills, images), len(images), [left for left, _ in images])
     if len(videos := _paired(path, _VIDEOS, exchanged)) == 1:
         return _film(partial(video.read_pair, *videos[0]), videos[0][0])
     raise InputError(

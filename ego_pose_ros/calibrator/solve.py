@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ego_pose_ros.calibrator.adjustment import Fit, adjust
+from ego_pose_ros.calibrator.background import find_background
 from ego_pose_ros.calibrator.board import Board, Pair
 from ego_pose_ros.calibrator.corners import find_corners
 from ego_pose_ros.calibrator.guess import first_guess
@@ -28,13 +29,9 @@ class Solution:
     rig: Rig
     views: list[View]  # those used, with the corners used as their sightings
     misses: list[np.ndarray]  # each camera's reprojection errors in pixels, in the views' order
+    error: float  # their RMS
     rejected: list[int]  # the frame numbers of the other views
-    baseline_sigma: float  # metres, from the corners' noise alone
-
-    @property
-    def error(self) -> float:
-        """The RMS distance, in pixels, of the corners from their projections."""
-        return float(np.sqrt(np.mean(np.concatenate(self.misses) ** 2)))
+    background: int  # matches beside the board
 
 
 def solve(board: Board, views: Sequence[View]) -> Solution:
@@ -59,27 +56,43 @@ def solve(board: Board, views: Sequence[View]) -> Solution:
         fit, used = _only(fit, used, [_most_corners(view) >= _MIN_CORNERS for view in used])
         fit, _ = adjust(fit, _pairs(used), 0.5)
         fit, used = _without_outliers(fit, used)
-    fit, uncertainty = adjust(fit, _pairs(used), 2.0)
-
-    misses = [np.concatenate(side) for side in zip(*_misses(fit, used), strict=True)]
-    error = np.sqrt(np.mean(np.concatenate(misses) ** 2))
-    uncertainty *= error / np.sqrt(2)
-    if error > _MAX_PIXELS:
-        raise InputError(f"The best calibration misses by {error:.1f} pixels. {_STILL}")
-    if uncertainty.max() > _MAX_UNCERTAINTY:
+    noise = _rms(_misses(fit, used)) / np.sqrt(2)
+    if noise * np.sqrt(2) > _MAX_PIXELS:
+        raise InputError(f"The best calibration misses by over {_MAX_PIXELS:g} pixels. {_STILL}")
+    background = find_background(_rig(fit), used)
+    fit, uncertainty = adjust(fit, _pairs(used), 3 * noise, background)
+    if noise * uncertainty.max() > _MAX_UNCERTAINTY:
         raise InputError(
             "The views are too alike to fix the lenses. Hold the board nearer, tilt it, and take "
             "it to every part of the images."
         )
+    misses = _misses(fit, used)
+    return Solution(
+        rig=_rig(fit),
+        views=used,
+        misses=[np.concatenate(side) for side in zip(*misses, strict=True)],
+        error=_rms(misses),
+        rejected=sorted({view.number for view in views} - {view.number for view in used}),
+        background=len(background.error),
+    )
+
+
+def _rig(fit: Fit) -> Rig:
     try:
-        rig = Rig.from_stereo(*fit.lenses, fit.right_from_left)
+        return Rig.from_stereo(*fit.lenses, fit.right_from_left)
     except InputError as fault:
         raise InputError(
-            f"The result is no helmet's. {str(fault).partition('. ')[0]}. Check that --square is "
-            "in millimetres, and that the images are of two cameras."
+            f"{str(fault).partition('. ')[0]}. Check that --square is in millimetres, and that "
+            "the images are of two cameras side by side."
         ) from fault
-    rejected = sorted({view.number for view in views} - {view.number for view in used})
-    return Solution(rig, used, misses, rejected, uncertainty[2] * rig.baseline)
+
+
+def _rms(misses: list[list[np.ndarray]]) -> float:
+    return float(np.sqrt(np.mean(_joined(misses) ** 2)))
+
+
+def _joined(misses: list[list[np.ndarray]]) -> np.ndarray:
+    return np.concatenate([side for both in misses for side in both])
 
 
 def _pairs(views: Sequence[View]) -> list[Pair]:
@@ -108,7 +121,7 @@ def _corners(board: Board, fit: Fit, index: int, view: View) -> Pair:
 
 def _without_outliers(fit: Fit, views: Sequence[View]) -> tuple[Fit, list[View]]:
     misses = _misses(fit, views)
-    usual = np.median(np.concatenate([side for both in misses for side in both]))
+    usual = np.median(_joined(misses))
     limit = max(_CORNER_FACTOR * usual, _HARMLESS_PIXELS)
     cleaned = [
         replace(

@@ -61,8 +61,8 @@ def _greys(footage: Footage) -> Iterator[tuple[int, list[np.ndarray], float]]:
         sizes = sizes or own
         if own != sizes or not MIN_IMAGE_SIDE <= np.min(own) <= np.max(own) <= MAX_IMAGE_SIDE:
             raise InputError(
-                f"Pair {number} has images of {own[0]} and {own[1]} pixels. Each camera's must all "
-                f"be of one size, with sides of {MIN_IMAGE_SIDE} to {MAX_IMAGE_SIDE}."
+                f"The images of {footage.name(number)} are {own[0]} and {own[1]} pixels. Each "
+                f"camera's must be of one size, {MIN_IMAGE_SIDE} to {MAX_IMAGE_SIDE} a side."
             )
         thumbnail = cv2.resize(greys[0], _THUMBNAIL, interpolation=cv2.INTER_AREA)
         yield number, greys, cv2.norm(thumbnail, before, cv2.NORM_L1)

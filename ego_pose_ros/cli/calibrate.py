@@ -111,13 +111,13 @@ def _calibrate(options: argparse.Namespace, exchanged: bool) -> None:
     advice = f"Record it again, and show it also in the red parts of {picture}."
     if share < _LEAST_COVERAGE:
         raise InputError(f"The board covers only {share:.0%} of a lens. {advice}")
-    rejected = f" (left out: frames {solution.rejected})" if solution.rejected else ""
+    rejected = ", ".join(map(footage.name, solution.rejected)) or "none"
     print(
-        f"Views               {len(solution.views)}{rejected}\n"
+        f"Views               {len(solution.views)}; left out: {rejected}\n"
         f"Reprojection error  {solution.error:.3f} px RMS, "
         f"over {sum(map(len, solution.misses))} corners\n"
-        f"Baseline            {1000 * solution.rig.baseline:.2f} "
-        f"+- {1000 * solution.baseline_sigma:.2f} mm, for squares of {square:g} mm\n"
+        f"Background          {solution.background} matches\n"
+        f"Baseline            {1000 * solution.rig.baseline:.1f} mm, for {square:g} mm squares\n"
         f"Coverage            {left.share:.0%} and {right.share:.0%}, "
         f"out to {left.widest:.0f} and {right.widest:.0f} degrees: see {picture}"
     )
@@ -125,5 +125,7 @@ def _calibrate(options: argparse.Namespace, exchanged: bool) -> None:
         print(f"Warning: where the board has not been, the lenses are only guessed. {advice}")
     if solution.error > _GOOD_PIXELS:
         print("Warning: the error is large. Use a flatter board and more light, and hold it still.")
+    if not solution.background:
+        print("Warning: the room is too bare to help. Follow this with --refine on a recording.")
     origin = f"{len(solution.views)} views, {solution.error:.3f} px, {share:.0%} covered"
     write_rig(options.out, solution.rig, exchanged, origin)
