@@ -1,9 +1,10 @@
 """Atomic outputs, and array files that never unpickle."""
 
+import os
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,19 +14,35 @@ import numpy as np
 from ego_pose_ros.errors import InputError
 
 
+def check_empty(path: Path) -> None:
+    """Refuse a path that is a folder with content."""
+    if path.is_dir() and any(path.iterdir()):
+        raise InputError(f"{path} exists and is not empty. Remove it or choose another name.")
+
+
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
     """Yield a place for a file or folder that takes the name `path` only if the block succeeds.
 
     A file replaces an older one. A folder with content is never replaced.
     """
-    if path.is_dir() and any(path.iterdir()):
-        raise InputError(f"{path} exists and is not empty. Remove it or choose another name.")
+    check_empty(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
         draft = Path(folder) / path.name
         yield draft
+        if draft.is_file():
+            # Or a power cut could leave the new name on no content, and the older file gone.
+            with draft.open("rb+") as file:
+                os.fsync(file)
         draft.replace(path)
+
+
+@contextmanager
+def write_lines(path: Path) -> Iterator[Callable[[str], object]]:
+    """Yield a function that appends ASCII text to a file, which is written atomically."""
+    with staged(path) as draft, draft.open("w", encoding="ascii", newline="") as file:
+        yield file.write
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:

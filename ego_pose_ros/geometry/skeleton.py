@@ -37,8 +37,9 @@ _STRAIGHT = 0.25
 
 
 def orientations(positions: np.ndarray) -> np.ndarray:
-    """Quaternions (22, 4), x y z w, of `joint_axes` for joint positions (22, 3)."""
-    return Rotation.from_matrix(joint_axes(positions)).as_quat()
+    """Quaternions (..., 22, 4), x y z w, of `joint_axes` for finite positions (..., 22, 3)."""
+    turns = Rotation.from_matrix(joint_axes(positions).reshape(-1, 3, 3))
+    return turns.as_quat().reshape(*positions.shape[:-1], 4)
 
 
 def joint_axes(positions: np.ndarray) -> np.ndarray:
@@ -59,13 +60,13 @@ def joint_axes(positions: np.ndarray) -> np.ndarray:
     bones = unit(pairs[:, :-1] - pairs[:, 1:])  # each points up the limb
     # Elbows bend forward and knees backward.
     hinge = cross(bones[:, 1], bones[:, 0]) * np.array([1, -1])[:, None, None, None]
-    carried = _carry(girdles[:, None], trunk_axes[[3, 0], None, :, :, 2], bones[:, 0])
+    carried = carry(girdles[:, None], trunk_axes[[3, 0], None, :, :, 2], bones[:, 0])
     trust = np.minimum(np.linalg.norm(hinge, axis=-1, keepdims=True) / _STRAIGHT, 1) ** 2
     # A knee that seems bent forward is noise, not a leg turned round.
     trust[1] *= (hinge[1] * carried[1]).sum(axis=-1, keepdims=True) > -0.05
     hinge = trust * unit(hinge) + (1 - trust) * carried
     limb_axes = axes_from(bones, hinge[:, None])
-    limb_axes[0, 2] = axes_from(bones[0, 2], _carry(hinge[0], bones[0, 1], bones[0, 2]))
+    limb_axes[0, 2] = axes_from(bones[0, 2], carry(hinge[0], bones[0, 1], bones[0, 2]))
     limb_axes[1, 2] = axes_from(cross(hinge[1], bones[1, 2]), hinge[1]) @ _FOOT_SLOPE
 
     head_axes = np.where(np.isnan(trunk_axes[-1:]), np.nan, np.eye(3))
@@ -74,7 +75,7 @@ def joint_axes(positions: np.ndarray) -> np.ndarray:
     return axes.swapaxes(0, 1).reshape(*positions.shape, 3)
 
 
-def _carry(vector: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+def carry(vector: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """Turn `vector` by the shortest rotation that takes the unit vector `start` to `end`."""
     axis = cross(start, end)
     cosine = (start * end).sum(axis=-1, keepdims=True)

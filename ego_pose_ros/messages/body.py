@@ -6,7 +6,16 @@ from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.angles import ANGLE_NAMES, joint_angles
 from ego_pose_ros.geometry.rig import SIDES
 from ego_pose_ros.geometry.skeleton import JOINT, JOINT_COUNT, JOINT_NAMES
-from ego_pose_ros.messages.fields import Fields, Frames, Message, edge, read_xyz, stamp_ns, xyzw
+from ego_pose_ros.messages.fields import (
+    Fields,
+    Frames,
+    Message,
+    edge,
+    read_xyz,
+    read_xyzw,
+    stamp_ns,
+    xyzw,
+)
 from ego_pose_ros.messages.images import image, read_image
 from ego_pose_ros.messages.topics import Outbox
 from ego_pose_ros.records import BodyView, Pose
@@ -69,12 +78,18 @@ def joint_states(frames: Frames, stamp: int, pose: Pose) -> Outbox:
     return {"joint_states": {"header": frames.header("helmet", stamp), **angles}}
 
 
+def read_joint_table(skeleton: Message) -> np.ndarray:
+    """A Skeleton's joints, (22, 9): position, orientation, sigma, seen. NaN for those it lacks."""
+    table = np.full((JOINT_COUNT, 9), np.nan)
+    for joint in skeleton.joints:
+        pose = *read_xyz(joint.pose.position), *read_xyzw(joint.pose.orientation)
+        table[JOINT[joint.name]] = *pose, joint.sigma, joint.seen
+    return table
+
+
 def read_positions(skeleton: Message) -> np.ndarray:
     """A Skeleton's joint positions, (22, 3); NaN for those it lacks."""
-    positions = np.full((JOINT_COUNT, 3), np.nan)
-    for joint in skeleton.joints:
-        positions[JOINT[joint.name]] = read_xyz(joint.pose.position)
-    return positions
+    return read_joint_table(skeleton)[:, :3].copy()
 
 
 def read_body_view(message: Message) -> BodyView:

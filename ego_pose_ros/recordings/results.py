@@ -1,7 +1,5 @@
 """The .npz result: written from tracked frames, and read, like truth files and bags, as joints."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,14 +8,32 @@ import numpy as np
 
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.files import check_version, read_arrays, write_arrays
-from ego_pose_ros.geometry.skeleton import JOINT_NAMES
+from ego_pose_ros.geometry.angles import ANGLE_NAMES, joint_angles
+from ego_pose_ros.geometry.skeleton import JOINT_COUNT, JOINT_NAMES
 from ego_pose_ros.geometry.virtual import depth_rays
 from ego_pose_ros.messages.body import read_positions
 from ego_pose_ros.messages.fields import stamp_ns
 from ego_pose_ros.recordings.bag_reader import Bag, is_bag
-from ego_pose_ros.records import FrameResult, SceneDepth
+from ego_pose_ros.recordings.columns import Result, blocks, recorded_result
+from ego_pose_ros.records import DEPTH_SIZE, Status
 
 FORMAT_VERSION = 1
+# The type and the shape of one frame's values.
+_COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
+    "stamps": (float, ()),
+    "status": (np.uint8, ()),
+    "positions": (np.float32, (JOINT_COUNT, 3)),
+    "orientations": (np.float32, (JOINT_COUNT, 4)),
+    "sigma": (np.float32, (JOINT_COUNT,)),
+    "seen": (bool, (JOINT_COUNT,)),
+    "used_depth": (bool, ()),
+    "map_from_helmet": (np.float32, (4, 4)),
+    "depth_valid": (bool, ()),
+    "map_number": (int, ()),
+    "floor": (np.float32, (4,)),
+    "scene_range": (np.float32, (2, DEPTH_SIZE, DEPTH_SIZE)),
+    "scene_filled": (bool, (2, DEPTH_SIZE, DEPTH_SIZE)),
+}
 
 
 @dataclass(frozen=True)
@@ -29,55 +45,76 @@ class JointTrack:
     positions: np.ndarray  # (T, J, 3) helmet frame; NaN where unknown
 
 
-def check_replaceable(path: Path) -> None:
-    """Refuse to write a result over anything but an earlier result, such as over the truth."""
-    if path.exists() and (path.is_dir() or path.stat().st_size):
-        try:
-            read_arrays(path, ["depth_valid"])
-        except InputError as error:
-            raise InputError(f"{path} exists and is not a result. Choose another name.") from error
+def write_result(path: Path, result: Result) -> None:
+    """Write one row for each frame, with the joint angles."""
+    arrays = {key: value for key, value in vars(result).items() if value is not None}
+    frames = blocks(np.arange(len(result.stamps)))
+    angles = [joint_angles(result.positions[rows]).astype(np.float32) for rows in frames]
+    arrays |= {"angle_names": ANGLE_NAMES, "angles": np.concatenate(angles)}
+    if result.scene_range is not None:
+        arrays["scene_rays"] = np.stack([depth_rays()] * 2)
+    write_arrays(path, {"format_version": FORMAT_VERSION, "joint_names": JOINT_NAMES} | arrays)
 
 
-def write_result(path: Path, results: Iterable[FrameResult], with_depth: bool) -> None:
-    """Write one row for each frame."""
-    # Bytes, since an hour of small arrays would take twice the memory of their values.
-    columns: dict[str, bytearray] = defaultdict(bytearray)
-    row: dict[str, Any] = {}
-    for result in results:
-        pose = result.pose
-        scene = result.scene or SceneDepth.invalid(pose.stamp, "mapping is off")
-        row = {
-            "stamps": float(pose.stamp),
-            "status": np.uint8(pose.status),
-            "positions": pose.positions,
-            "orientations": pose.orientations,
-            "sigma": pose.sigma,
-            "seen": pose.seen,
-            "used_depth": pose.used_depth,
-            "map_from_helmet": scene.map_from_helmet,
-            "map_number": scene.map_number,
-            "floor": scene.floor,
-            "depth_valid": scene.valid,
-        }
-        if with_depth:
-            row["scene_range"] = scene.range
-            row["scene_filled"] = scene.filled
-        for key, value in row.items():
-            columns[key] += np.asarray(value, _kind(value)).tobytes()
-    constants = {"format_version": FORMAT_VERSION, "joint_names": JOINT_NAMES}
-    if with_depth:
-        constants["scene_rays"] = np.stack([depth_rays()] * 2)
-    arrays = {
-        key: np.frombuffer(columns[key], _kind(value)).reshape(-1, *np.shape(value))
-        for key, value in row.items()
-    }
-    write_arrays(path, constants | arrays)
+def is_result(path: Path) -> bool:
+    """Whether a file is an .npz result, and not, say, the truth."""
+    try:
+        return bool(read_arrays(path, ["depth_valid"]))
+    except InputError:
+        return False
 
 
-def _kind(value: Any) -> np.dtype:
-    """One type for a whole column. Only a stamp, a plain float, needs double precision."""
-    kind = np.asarray(value).dtype
-    return np.dtype(np.float32) if kind.kind == "f" and np.ndim(value) else kind
+def holds_no_images(path: Path) -> bool:
+    """Whether an input is an .npz file, or a bag with skeletons in which no cameras are found."""
+    if not (path.exists() and is_bag(path)):
+        return path.suffix.lower() == ".npz"
+    bag = Bag(path)
+    try:
+        bag.camera_topics()
+    except InputError:
+        return bag.find("skeleton") is not None
+    return False
+
+
+def read_result(path: Path, with_depth: bool = False) -> Result:
+    """An .npz result of any release, or the results that a bag has recorded."""
+    result = recorded_result(Bag(path), with_depth) if is_bag(path) else _from_npz(path, with_depth)
+    if not (
+        np.isfinite(result.stamps).all()
+        and np.isin(result.status, list(Status)).all()
+        and ((result.sigma > 0) & (result.sigma < np.inf))[result.tracked].all()
+    ):
+        raise InputError(
+            f"{path} has a stamp, status or sigma that no tracker gives. Track the recording again."
+        )
+    return result
+
+
+def _from_npz(path: Path, with_depth: bool) -> Result:
+    _check_version(path, read_arrays(path, ["format_version"]))
+    keys = [key for key in _COLUMNS if with_depth or not key.startswith("scene_")]
+    later = ["map_number", "floor", "smoothed", *(["scene_filled"] if with_depth else [])]
+    arrays: dict[str, Any] = read_arrays(path, [key for key in keys if key not in later], later)
+    frames = arrays["stamps"].size
+    arrays.setdefault("map_number", arrays["depth_valid"])
+    arrays.setdefault("floor", np.full((frames, 4), np.nan))
+    for key in _COLUMNS.keys() & arrays.keys():
+        (kind, shape), values = _COLUMNS[key], arrays[key]
+        if not frames or values.shape != (frames, *shape) or values.dtype.kind not in "fiub":
+            raise InputError(
+                f"{path} has {key} of shape {values.shape}, where its stamps call for numbers of "
+                f"shape {(frames or 1, *shape)}. Track the recording again."
+            )
+        arrays[key] = values.astype(kind, copy=False)
+    smoothed = np.array_equal(arrays.pop("smoothed", False), True)
+    return Result(**arrays, smoothed=smoothed)
+
+
+def _check_version(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    version = np.asarray(arrays.get("format_version", FORMAT_VERSION))
+    if version.size != 1 or version.dtype.kind not in "iuf" or not np.isfinite(version):
+        raise InputError(f"The format_version of {path} is not a number. Is it the right file?")
+    check_version(path, int(version.item()), FORMAT_VERSION)
 
 
 def read_joints(path: Path) -> JointTrack:
@@ -85,7 +122,7 @@ def read_joints(path: Path) -> JointTrack:
     if is_bag(path):
         return _from_bag(Bag(path))
     arrays = read_arrays(path, ("joint_names", "stamps", "positions"), ["format_version"])
-    check_version(path, int(arrays.get("format_version", FORMAT_VERSION)), FORMAT_VERSION)
+    _check_version(path, arrays)
     names, stamps, positions = arrays["joint_names"], arrays["stamps"], arrays["positions"]
     numeric = stamps.dtype.kind in "fiu" and positions.dtype.kind in "fiu"
     if not (
