@@ -74,6 +74,7 @@ def test_a_folder_of_recordings_and_its_plot(tmp_path, truth, cli, refusal):
     for name, offset in (("walk/a", 0.01), ("walk/b", 0.03), ("sport", 0.08)):
         save(tmp_path / f"truths/{name}/truth.npz", truth, 4)
         save(tmp_path / f"results/{name}.npz", truth, 4, offset)
+    (tmp_path / "results/walk/b.npz").rename(tmp_path / "results/b.npz")
     (tmp_path / "truths/walk/loop").symlink_to(tmp_path / "truths")
     command, plot = ("evaluate", tmp_path / "results", tmp_path / "truths"), tmp_path / "plot.png"
     scores = json.loads(cli(*command, "--json", "--plot", plot))

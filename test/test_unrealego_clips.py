@@ -1,12 +1,17 @@
 import pickle
+from dataclasses import fields
 
+import cv2
 import numpy as np
 import pytest
 import unrealego_trees as trees
 
 from ego_pose_ros import InputError
+from ego_pose_ros.files import write_arrays
 from ego_pose_ros.geometry.skeleton import JOINT
 from ego_pose_ros.geometry.virtual import depth_rays, view_resamplers
+from ego_pose_ros.simulation.clips import Clip
+from ego_pose_ros.training.clip_sources import SimulatedClip
 from ego_pose_ros.training.unrealego import complete, read_split_clips
 
 
@@ -47,6 +52,17 @@ def test_views_are_the_recordings_own_virtual_views(tmp_path, truth, rig, frames
         assert not view.segmented and view.slots[128, 128] and not view.slots[0, 0]
         offsets = truth["positions"][1] - (0, (0.5 - side) * trees.BASELINE, 0)
         np.testing.assert_allclose(view.offsets[view.measured], offsets[view.measured], atol=1e-6)
+
+
+def test_a_simulated_clip_of_the_same_frames_gives_the_same_view(tmp_path, truth):
+    clip = clips_of(tmp_path, truth, "2", 8)[2]
+    labels, view = clip.labels(), clip.view(6, 1)
+    pictures = {"image_6_1": view.image[..., ::-1], "slots_6_1": view.slots}
+    write_arrays(tmp_path / "c.npz", {k: cv2.imencode(".png", v)[1] for k, v in pictures.items()})
+    stored = Clip(*(getattr(labels, field.name) for field in fields(Clip)))
+    simulated = SimulatedClip(tmp_path / "c.npz", stored).view(6, 1)
+    for key, value in (vars(view) | {"segmented": True}).items():
+        np.testing.assert_allclose(getattr(simulated, key), value, atol=1e-6)
 
 
 def test_what_the_real_set_lacks_is_derived_and_flagged(tmp_path, truth):

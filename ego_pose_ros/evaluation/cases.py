@@ -1,5 +1,6 @@
 """Pairs results with their truths: one of each, or a folder of results with a split or a folder."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -70,8 +71,12 @@ def find_cases(result: Path, truth: Path) -> list[Case]:
             f"{truth} holds no {_TRUTH_FILE} and no UnrealEgo sequence. Check the path."
         )
     cases, missing = [], []
+    endings = Counter(PurePosixPath(name).name for name in truths)
     for name, one in truths.items():
-        if found := _result_in(result, name, one):
+        # `track` names a folder's result after the last part of its path.
+        ending = PurePosixPath(name).name
+        short = ending if endings[ending] == 1 else name
+        if found := _result_in(result, name, one) or _result_in(result, short, one):
             cases.append(Case(name, _category(name, one), found, one))
         else:
             missing.append(name)
@@ -112,7 +117,7 @@ def _result_in(folder: Path, name: str, truth: _Truth) -> Path | None:
     if isinstance(truth, Path):
         return None
     roots = (folder, *(folder / root for root in unrealego.PREDICTION_ROOTS))
-    places = (root / truth.name for root in roots)
+    places = (root / below for root in roots for below in (truth.name, name))
     return next((place for place in places if unrealego.is_sequence(place)), None)
 
 

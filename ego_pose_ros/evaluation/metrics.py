@@ -141,7 +141,7 @@ def compare(
     if np.isnan(true).all():
         raise InputError("The truth has no finite joint position. Give a file with true joints.")
     given = np.isfinite(found + true)[..., 0]
-    fitted = procrustes(*np.nan_to_num(both), given)
+    fitted = procrustes(np.nan_to_num(found), np.nan_to_num(true), given)
     fitted[~given] = np.nan
     roots = [root for root in (["pelvis"], ["left_hip", "right_hip"]) if set(root) <= set(shared)]
     origins = points(roots[0]).mean(axis=2, keepdims=True) if roots else np.nan
