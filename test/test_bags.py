@@ -13,12 +13,14 @@ import yaml
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
 from ego_pose_ros import InputError
+from ego_pose_ros.geometry.rig import SIDES
 from ego_pose_ros.messages import images
 from ego_pose_ros.messages.fields import Frames
-from ego_pose_ros.messages.topics import IMAGE
+from ego_pose_ros.messages.topics import IMAGE, TYPES
 from ego_pose_ros.messages.typestore import build, typestore
 from ego_pose_ros.nodes.graph import DEMO_RECORDING
 from ego_pose_ros.recordings.bag_reader import Bag
+from ego_pose_ros.recordings.bag_writer import BagWriter
 from ego_pose_ros.recordings.inputs import open_recording
 
 RIG = DEMO_RECORDING / "rig.yaml"
@@ -174,6 +176,28 @@ def test_topics_are_found_among_their_rectified_copies(tmp_path):
 def test_numbered_topics_follow_cam0(tmp_path):
     record(tmp_path / "bag", MCAP, numbers=range(2), topics=TOPICS[::-1])
     assert frames_in(tmp_path / "bag", cam0="right") == 2
+
+
+def test_camera_info_and_static_tf_give_the_rig(tmp_path, rig):
+    frames, info = Frames(""), TYPES["left/camera_info"]
+    outbox = {
+        topic: (IMAGE, images.image(frames.header("x", 0), PICTURES[0, 0], "rgb8"))
+        for topic in TOPICS
+    }
+    for topic, side, lens in zip(TOPICS, SIDES, rig.lenses, strict=True):
+        header = frames.header(f"{side}_camera_optical", 0)
+        outbox[topic.replace("image_raw", "camera_info")] = info, images.camera_info(header, lens)
+    tree = {"/tf_static": (TYPES["/tf"], images.camera_frames(frames, 0, rig)["/tf_static"])}
+    for name, content in (("whole", outbox | tree), ("apart", outbox)):
+        with closing(BagWriter(tmp_path / name)) as bag:
+            for time, (topic, (kind, fields)) in enumerate(content.items()):
+                data = typestore().serialize_cdr(build(kind, fields), kind)
+                bag.write_serialised(topic, kind, time, data, False)
+    found = open_recording(tmp_path / "whole").rig
+    assert found.lenses == rig.lenses
+    np.testing.assert_allclose(found.right_from_left, rig.right_from_left, atol=1e-9)
+    with pytest.raises(InputError, match=r"TF does not join.*--calibration"):
+        open_recording(tmp_path / "apart")
 
 
 def test_evaluate_reads_a_cut_result(cli, short, tmp_path, caplog):

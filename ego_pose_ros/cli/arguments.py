@@ -42,7 +42,9 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         help="the rig's calibration, cam0 first (default: the recording's own)",
     )
     add_cam0_option(parser)
-    parser.add_argument("--topics", nargs=2, metavar=("LEFT", "RIGHT"), help="a bag's image topics")
+    parser.add_argument(
+        "--topics", nargs=2, metavar=("LEFT", "RIGHT"), help="the cameras' image topics"
+    )
     add_model_option(parser)
 
 

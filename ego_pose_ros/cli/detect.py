@@ -3,6 +3,7 @@
 import argparse
 import json
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 from ego_pose_ros.cli.arguments import add_cam0_option, add_model_option
@@ -73,14 +74,15 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _read_image(path: Path) -> "np.ndarray":
-    import cv2
     import numpy as np
 
-    data = np.fromfile(path, np.uint8)
+    from ego_pose_ros.geometry.lens import MAX_IMAGE_SIDE
+    from ego_pose_ros.messages.images import read_rgb
+
     try:
-        image = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB)
-    except cv2.error:  # an empty file, or more pixels than OpenCV allows
-        image = None
-    if image is None:
-        raise InputError(f"Cannot read {path} as an image. Give a whole PNG or JPEG file.")
-    return image
+        return read_rgb(SimpleNamespace(data=np.fromfile(path, np.uint8), format=""))
+    except InputError as error:
+        raise InputError(
+            f"Cannot read {path} as an image. Give a whole PNG or JPEG file, of at most "
+            f"{MAX_IMAGE_SIDE} pixels a side."
+        ) from error

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 # Scripts rely on the codes. docs/diagnosis.md lists them.
 FIXES = {
+    "implausible_calibration": "Correct the file, or make a new one with `ego-pose calibrate`.",
     "baseline_out_of_range": "Check that the translation is in metres and that the board's "
     "squares were measured rightly, or move the cameras.",
     "narrow_lens": "Use wider lenses, or a sensor mode that does not crop, and calibrate again.",
@@ -15,8 +16,9 @@ FIXES = {
     "sides need the same ROS_DOMAIN_ID.",
     "qos_mismatch": "Make the publisher reliable, or the subscriber best effort.",
     "no_images": "Check the camera's cable and the driver's log.",
-    "small_shm": "Free some of it, or enlarge it: in Docker, with --shm-size=1g or --ipc=host.",
+    "small_shm": "Free some of it, or enlarge it: in Docker, with --shm-size=512m or --ipc=host.",
     "bad_images": "Have the driver deliver whole images, of the calibrated shape.",
+    "too_short": "Give a few seconds of both cameras, with stamps that match.",
     "cut_short": "What comes before is used as it is. Stop a recording before cutting the power.",
     "bad_stamps": "Have the driver stamp each image with its capture time.",
     "low_rate": "Raise the driver's frame rate. In dim light, limit its exposure time.",
@@ -32,6 +34,8 @@ FIXES = {
     "swapped_cameras": "Exchange the two topics, video files or cables.",
     "cam0_side": "Change the cam0 setting: --cam0 right, or cam0:=right, when the calibration's "
     "first camera is on the wearer's right, and left otherwise.",
+    "calibration_mismatch": "Check that the file is of these cameras, with the same focus and "
+    "image rotation, and that they fire together. Otherwise run `ego-pose calibrate`.",
     "stale_calibration": "Mend it with `ego-pose calibrate --refine` on a recording of walking "
     "about, and stiffen the mount.",
 }

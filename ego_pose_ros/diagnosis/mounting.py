@@ -106,5 +106,7 @@ def _explain(arrangement: Arrangement) -> list[Finding]:
         found.append(Finding("cam0_side", fault))
     if swapped:
         fault = "The cameras are swapped: the left images come from the wearer's right."
+        if turned:
+            fault += " In a side-by-side picture, setting cam0 mends this too."
         found.append(Finding("swapped_cameras", fault))
     return found

@@ -1,6 +1,7 @@
 """What the two cameras' stamps say: rate, dropped frames and skew."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from ego_pose_ros.diagnosis.findings import Finding
 from ego_pose_ros.diagnosis.recent import Recent
@@ -26,6 +27,7 @@ class Timing:
         self._last: list[int | None] = [None, None]
         self._clocks = [0.0, 0.0]
         self._gaps = [Recent(memory), Recent(memory)]
+        self._stamps = [Recent(memory), Recent(memory)]
         self._leads = [Recent(memory), Recent(memory)]
         self._side = 0
 
@@ -42,6 +44,7 @@ class Timing:
         # Stamps that stand still must age too.
         self._clocks[side] += gap or 1 / MIN_RATE
         self._gaps[side].add(self._clocks[side], gap)
+        self._stamps[side].add(self._clocks[side], stamp_ns / 1e9)
         if alternates and other is not None:
             self._leads[side].add(self._clocks[side], (stamp_ns - other) / 1e9)
 
@@ -88,9 +91,10 @@ class Timing:
         apart = abs(np.median(left) - np.median(right)) / 2
         if apart > _MAX_DELAY_SECONDS + period:
             return float(apart)
-        # Whole frames between two arrivals are delay on the way, or frames that were dropped.
-        leads = np.concatenate([left, right])
-        return float(np.median(np.abs(leads - period * np.rint(leads / period))))
+        left, right = (stamps.values()[:, None] for stamps in self._stamps)
+        nearest = KDTree(right).query(left)[0]
+        # A whole frame to the nearest stamp is a partner that was dropped.
+        return float(np.median(np.abs(nearest - period * np.rint(nearest / period))))
 
 
 def _period(gaps: np.ndarray) -> float:

@@ -12,6 +12,10 @@ SIDES = ("left", "right")
 BASELINE_LIMITS = (0.01, 0.5)
 
 
+class ImplausibleRigError(InputError):
+    """A calibration can be read, but no helmet has its cameras so."""
+
+
 @dataclass(frozen=True, eq=False)
 class Rig:
     """A calibrated stereo pair. Index 0 is the camera on the wearer's left.
@@ -30,7 +34,7 @@ class Rig:
         right_centre = left_from_right[:3, 3]
         baseline = float(np.linalg.norm(right_centre))
         if not BASELINE_LIMITS[0] <= baseline <= BASELINE_LIMITS[1]:
-            raise InputError(
+            raise ImplausibleRigError(
                 f"The cameras are {baseline:g} m apart, outside {BASELINE_LIMITS[0]} to "
                 f"{BASELINE_LIMITS[1]} m. Give the translation between them in metres."
             )
@@ -38,7 +42,7 @@ class Rig:
         up = -(left_from_right[:3, 2] + (0.0, 0.0, 1.0)) / 2
         up -= y * (up @ y)
         if np.linalg.norm(up) < 0.3:
-            raise InputError(
+            raise ImplausibleRigError(
                 "The cameras face away from each other, or along the line between them. "
                 "Check the transform between them: both must look down, side by side."
             )

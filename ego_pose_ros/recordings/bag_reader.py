@@ -10,6 +10,7 @@ from pathlib import Path
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.calibration import parse_rig
 from ego_pose_ros.geometry.rig import SIDES, Rig
+from ego_pose_ros.messages.camera_info import info_topic, read_edges, read_rig
 from ego_pose_ros.messages.fields import Message, stamp_ns
 from ego_pose_ros.messages.images import read_frame
 from ego_pose_ros.messages.topics import COMPRESSED, COMPRESSED_IMAGE, IMAGE, TYPES
@@ -74,11 +75,11 @@ class Bag:
             for storage in self._storages:
                 yield from storage.messages(topics)
 
-    def rig(self) -> Rig | None:
-        """The calibration, if the bag holds one."""
+    def rig(self, topics: tuple[str, str] | None = None) -> Rig | None:
+        """The calibration, if the bag holds one, or CameraInfo and TF for two image topics."""
         for _, message in self.messages([self.find("calibration")]):
             return parse_rig(message.data, f"in {self.path}")
-        return None
+        return self._drivers_rig(topics) if topics else None
 
     def camera_topics(
         self, named: tuple[str, str] | None = None, exchanged: bool = False
@@ -137,6 +138,30 @@ class Bag:
         """The camera, 0 or 1, and the stamp of every image on two topics."""
         for topic, message in self.messages(topics):
             yield topics.index(topic), stamp_ns(message)
+
+    def _drivers_rig(self, topics: tuple[str, str]) -> Rig | None:
+        names = [info_topic(topic) for topic in topics]
+        if not all(self._kinds.get(name) == TYPES["left/camera_info"] for name in names):
+            return None
+        trees = [topic for topic, kind in self._kinds.items() if kind == TYPES["/tf"]]
+        infos: dict[str, Message] = {}
+        edges: dict[str, Message] = {}
+        problem = None
+        for topic, message in self.messages(names + trees):
+            known = len(infos) + len(edges)
+            if topic in names:
+                infos[topic] = message
+            else:
+                edges |= read_edges(message)
+            if infos.keys() == set(names) and len(infos) + len(edges) > known:
+                try:
+                    return read_rig(infos[names[0]], infos[names[1]], edges)
+                except InputError as error:
+                    problem = error  # the rest of the tree may come later
+        raise InputError(
+            f"{self.path} holds no calibration that can be used. {problem} Or give the rig's "
+            "(--calibration FILE..., or calibration:=FILE)."
+        )
 
     def _describe_cut(self, index: int, file: Path) -> str:
         times = [time for storage in self._storages[: index + 1] for time in storage.times_ns]

@@ -70,7 +70,7 @@ def open_recording(
     if is_bag(path):
         bag = Bag(path)
         topics = bag.camera_topics(topics, exchanged)
-        rig = _required(_load(files, cam0, bag.frames(topics)) or bag.rig(), path)
+        rig = _required(_load(files, cam0, bag.frames(topics)) or bag.rig(topics), path)
         frames, arrivals = partial(bag.frames, topics), partial(bag.arrivals, topics)
         return Recording(path, rig, bag.count(topics[0]), frames, arrivals, bag.cut)
     if unrealego.is_sequence(path):
