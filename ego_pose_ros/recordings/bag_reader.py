@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from ego_pose_ros.errors import InputError
@@ -18,7 +19,8 @@ from ego_pose_ros.recordings.bag_storage import Storage, storage_files
 from ego_pose_ros.recordings.pairing import StereoPairer
 from ego_pose_ros.records import StereoFrame
 
-_log = logging.getLogger(__name__)
+# A command may open its input more than once.
+_warn_once = cache(logging.getLogger(__name__).warning)
 _NUMBERED_CAMERAS = ("cam0|fisheye1", "cam1|fisheye2")
 
 
@@ -52,7 +54,7 @@ class Bag:
             )
         self.cut = self._describe_cut(files.index(damaged[0]), damaged[0]) if damaged else ""
         if self.cut:
-            _log.warning(self.cut)
+            _warn_once(self.cut)
 
     def count(self, topic: str) -> int:
         """How many messages a topic has."""
