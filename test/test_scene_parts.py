@@ -1,5 +1,9 @@
 """Stereo, the floor, the surface and its file, on scenes with known answers."""
 
+import signal
+import subprocess
+import sys
+
 import cv2
 import numpy as np
 import open3d
@@ -129,6 +133,27 @@ def test_open3d_reads_the_saved_mesh(tmp_path):
     np.testing.assert_array_equal(read.triangles, mesh.triangles)
     with pytest.raises(InputError, match="never overwritten"):
         write_mesh(path, mesh)
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_full_disk_or_a_kill_during_a_save_leaves_earlier_maps_whole(tmp_path, killed):
+    # The kernel fails the write that passes the limit, or ends the process there with no clean-up.
+    program = f"""
+import pathlib, resource, signal, numpy
+from ego_pose_ros.mapping.export import SurfaceMesh, write_mesh
+mesh = SurfaceMesh(numpy.ones((999, 3)), numpy.ones((999, 3), int))
+write_mesh(pathlib.Path("first.ply"), mesh)
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL if {killed} else signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+write_mesh(pathlib.Path("second.ply"), mesh)
+"""
+    done = subprocess.run([sys.executable, "-Bc", program], cwd=tmp_path, capture_output=True)
+    assert done.returncode == (-signal.SIGXFSZ if killed else 1)
+    assert killed or b"File too large" in done.stderr
+    assert len(list(tmp_path.glob(".partial-*/second.ply"))) == killed
+    assert [path.name for path in tmp_path.glob("*.ply")] == ["first.ply"]
+    assert len(open3d.io.read_triangle_mesh(tmp_path / "first.ply").triangles) == 999
 
 
 @given(name=st.text("ab./\\~\0\n", max_size=6))

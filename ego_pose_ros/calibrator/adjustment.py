@@ -93,7 +93,7 @@ def adjust(
 
 
 class _Problem:
-    """The unknowns as one vector: two lenses, the flaws, `right_from_left`, then the board's poses."""
+    """The unknowns as one vector: two lenses, the flaws, `right_from_left`, the board's poses."""
 
     def __init__(
         self, fit: Fit, pairs: Sequence[Pair], background: Background, noise: float

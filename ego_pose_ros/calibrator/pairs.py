@@ -1,16 +1,20 @@
 """Stereo frames from cameras that have no calibration yet."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 
 from ego_pose_ros.errors import InputError
+from ego_pose_ros.geometry.lens import MAX_IMAGE_SIDE
 from ego_pose_ros.geometry.rig import SIDES
+from ego_pose_ros.messages.images import read_rgb
 from ego_pose_ros.recordings import video
 from ego_pose_ros.recordings.bag_reader import Bag, is_bag
 from ego_pose_ros.records import StereoFrame
@@ -18,6 +22,7 @@ from ego_pose_ros.records import StereoFrame
 _IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".tif", ".tiff")
 _VIDEOS = (".mp4", ".mkv", ".avi", ".mov")
 _CAMERA = re.compile("left|right|cam0|cam1")
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,10 @@ def _paired(folder: Path, suffixes: tuple[str, ...], exchanged: bool) -> list[tu
             if (other := found[side].setdefault(_CAMERA.sub("|", name), path)) != path:
                 raise InputError(f"{other} and {path} have the same name. Keep one of them.")
     left, right = found.values()
-    return [(path, right[name]) for name, path in left.items() if name in right]
+    pairs = [(path, right[name]) for name, path in left.items() if name in right]
+    if pairs and (lone := [(left | right)[name] for name in sorted(left.keys() ^ right.keys())]):
+        _log.warning("Files with no partner are left out: %d, such as %s.", len(lone), lone[0])
+    return pairs
 
 
 def _stills(images: list[tuple[Path, Path]]) -> Iterator[StereoFrame]:
@@ -88,12 +96,10 @@ def _stills(images: list[tuple[Path, Path]]) -> Iterator[StereoFrame]:
 
 
 def _image(path: Path) -> np.ndarray:
-    # A lens is calibrated on its sensor's own rows, whichever way up a photo says that it is.
-    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
     try:
-        image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
-    except cv2.error:  # an empty file, or more pixels than OpenCV allows
-        image = None
-    if image is None:
-        raise InputError(f"Cannot read {path} as an image. Remove it, or copy it again.")
-    return image
+        return read_rgb(SimpleNamespace(data=path.read_bytes(), format=path.suffix))
+    except (InputError, cv2.error) as error:
+        raise InputError(
+            f"Cannot read {path} as an image of up to {MAX_IMAGE_SIDE} pixels a side. "
+            "Remove it, or copy it again."
+        ) from error

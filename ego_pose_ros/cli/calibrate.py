@@ -9,7 +9,7 @@ from ego_pose_ros.cli.arguments import add_cam0_option, open_input, positive
 from ego_pose_ros.errors import InputError
 
 _SQUARE_MM = (3, 500)
-_LEAST_COVERAGE, _GOOD_COVERAGE, _GOOD_PIXELS = 0.3, 0.8, 1.0
+_LEAST_COVERAGE, _GOOD_COVERAGE, _GOOD_PIXELS = 0.5, 0.8, 1.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -103,6 +103,9 @@ def measure_flex(frames: Sequence[Matches]) -> Flex | None:
     ]
     # Reweighting hides about half of the error from these sums.
     sigma = 2 * np.sqrt(np.maximum(np.max(variances, axis=0), np.diag(spread)[:3]))
+    # It also hides whole frames that disagree.
+    apart = [np.median(part) for part in np.split(misses * error, np.cumsum(counts)) if len(part)]
+    sigma = np.maximum(sigma, 3 * np.percentile(np.abs(apart), 75) / np.sqrt(len(apart)))
     # The shared turn is rough. It is trusted only to say which camera has moved.
     half = np.abs(answer[:3]) / 2
     common = np.clip([answer[3], 0, answer[4]], -half, half)
