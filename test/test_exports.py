@@ -96,12 +96,13 @@ def test_trc_has_opensims_axes_and_nan_in_gaps(gappy, tmp_path):
     write_trc(tmp_path / "a.trc", gappy)
     file = TRCData()
     file.load(tmp_path / "a.trc")
-    assert (file["Units"], file["DataRate"], file["NumFrames"]) == ("mm", 25, 40)
-    np.testing.assert_allclose(file["Time"], np.arange(40) / 25)
+    assert (file["Units"], file["DataRate"], file["NumFrames"]) == ("mm", 25, 38)
+    assert file["Frame#"] == list(range(3, 41))
+    np.testing.assert_allclose(file["Time"], np.arange(2, 40) / 25)
     x, y, z = 1000 * in_map(walk()).T
     expected = np.stack([x, z, -y], axis=-1)
-    expected[:, UNLOCATED + EMPTY + MISSING] = np.nan
-    np.testing.assert_allclose([file[name] for name in JOINT_NAMES], expected, atol=0.01)
+    expected[:, EMPTY + MISSING] = np.nan
+    np.testing.assert_allclose([file[name] for name in JOINT_NAMES], expected[:, 2:], atol=0.01)
 
 
 def test_csv_has_every_frame_and_empty_cells_in_gaps(gappy, tmp_path):
@@ -195,9 +196,8 @@ def test_smoothing_takes_the_helmets_motion_out():
     shaking = rigid(Rotation.from_euler("y", 0.15 * np.sin(15 * stamps)).as_matrix())
     still = apply(invert(shaking), posed(left_knee=(40, 0, 0))).astype(np.float32)
     true = replace(walk(), positions=still, map_from_helmet=shaking)
-    assert (
-        error(smooth(true), true).mean() < 0.2 * error(smooth(true.without_mapping()), true).mean()
-    )
+    with_map, without = (error(smooth(r), true).mean() for r in (true, true.without_mapping()))
+    assert with_map < 0.001 < 0.003 < without
 
 
 def test_smoothing_distrusts_a_large_sigma():

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from dataclasses import replace
 
 import av
@@ -14,9 +15,12 @@ import unrealego_trees as trees
 from figures import drop, lose_map, lose_skeleton, pose_of, walk
 
 from ego_pose_ros.cli.main import main
-from ego_pose_ros.recordings.bag_writer import write_bag
+from ego_pose_ros.messages.body import pose_messages
+from ego_pose_ros.messages.fields import Frames
+from ego_pose_ros.messages.scene import scene_messages
+from ego_pose_ros.recordings.bag_writer import BagWriter
 from ego_pose_ros.recordings.results import read_result, write_result
-from ego_pose_ros.records import FrameResult, SceneDepth
+from ego_pose_ros.records import SceneDepth
 
 TEXTS = (".csv", ".trc", ".bvh")
 
@@ -50,21 +54,27 @@ def test_tracking_and_converting_give_the_same_files(cli, short, tmp_path):
         assert [frame.width for frame in file.decode(video=0)] == [864] * 16
 
 
-def test_a_bag_of_skeletons_is_joined_with_the_frames_that_mapping_took(saved, rig, tmp_path):
-    result = read_result(saved)
-
-    def frame(row):
-        scene, pose = SceneDepth.invalid(0, ""), result.map_from_helmet[row].astype(float)
-        scene = replace(scene, map_number=1, map_from_helmet=pose, odom_from_helmet=pose)
-        return FrameResult(round(result.stamps[row] * 1e9), pose_of(result, row), scene)
-
-    frames = [frame(row) for row in range(1, 7)]
-    frames[2] = replace(frames[2], scene=None)
-    write_bag(tmp_path / "bag", frames, rig)
-    lose_map(result, 3)
+@pytest.mark.parametrize("topic", ["scene_depth", "/tf"])
+def test_a_bag_of_skeletons_is_joined_with_what_mapping_gave(tmp_path, topic):
+    result, path = walk(9), walk(9).map_from_helmet.astype(float)
+    lose_skeleton(result, 2)
+    result.map_from_helmet[5:, :2, 3] += 2
+    result.map_number[5:] = 2
+    lose_map(result, [0, 4, 7])
+    with closing(BagWriter(tmp_path / "bag")) as bag:
+        for row, stamp in enumerate((result.stamps * 1e9).round().astype(int).tolist()):
+            bag.write(stamp, pose_messages(Frames(), stamp, pose_of(result, row)))
+            if result.depth_valid[row]:
+                scene = replace(
+                    SceneDepth.invalid(0, ""),
+                    map_number=int(result.map_number[row]),
+                    map_from_helmet=result.map_from_helmet[row].astype(float),
+                    odom_from_helmet=path[row],
+                )
+                bag.write(stamp + 10**8, {topic: scene_messages(Frames(), stamp, scene)[topic]})
     found = read_result(tmp_path / "bag")
     for key in ("stamps", "status", "positions", "sigma", "seen", "map_from_helmet", "map_number"):
-        np.testing.assert_allclose(getattr(found, key), getattr(result, key)[1:7], atol=1e-6)
+        np.testing.assert_allclose(getattr(found, key), getattr(result, key), atol=1e-6)
 
 
 def test_an_older_result_gains_angles_and_is_smoothed(cli, saved, tmp_path):
@@ -87,6 +97,9 @@ def test_an_older_result_gains_angles_and_is_smoothed(cli, saved, tmp_path):
         ({"format_version": "one"}, "not a number"),
         ({"sigma": np.zeros((38, 22))}, "no tracker gives"),
         ({"stamps": np.full(38, np.nan)}, "no tracker gives"),
+        ({"positions": np.zeros((38, 22, 3))}, "no tracker gives"),
+        ({"map_from_helmet": np.zeros((38, 4, 4))}, "no tracker gives"),
+        ({"joint_names": ["head"] * 22}, "22 joints in order"),
         ({"positions": np.zeros((38, 16, 3))}, "positions of shape"),
         ({"status": np.array([{}] * 38)}, "plain arrays"),
         ({"positions": np.full((38, 22, 3), np.nan)}, "No frame has a skeleton"),

@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ego_pose_ros.errors import InputError
-from ego_pose_ros.exports.placement import place
+from ego_pose_ros.exports.placement import place, require_skeleton
 from ego_pose_ros.exports.timeline import DROPPED, Timeline, last_known
 from ego_pose_ros.files import write_lines
 from ego_pose_ros.geometry.angles import spine_axes
@@ -76,11 +75,8 @@ _TIPS = {"head": (0, 0, 0.15), _GAP: (-0.1, 0, 0)}
 
 def write_bvh(path: Path, result: Result) -> None:
     """Write every frame, at a steady rate and with constant bones."""
+    require_skeleton(result, path)
     tracked = result.tracked
-    if not tracked.any():
-        raise InputError(
-            f"No frame has a skeleton, so {path} cannot be made. Run `ego-pose check`."
-        )
     timeline, placement = Timeline.of(result.stamps), place(result)
     rows = timeline.every(timeline.period)
     measured = (rows != DROPPED) & tracked[rows]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from tqdm import tqdm
 
 from ego_pose_ros.evaluation.drawing import BACKGROUND, caption, draw_body, draw_stage
 from ego_pose_ros.exports.placement import place
@@ -28,8 +29,9 @@ def write_movie(path: Path, result: Result, recording: Recording | None = None) 
     views = _views(result, recording) if recording else None
     helmet = placement.world_from_helmet[:, :3, 3]
     centre = np.nan_to_num(helmet[tracked.argmax()])
+    rows = tqdm(timeline.every(1 / fps), "video", unit="frame", disable=None, leave=False)
     with write_video(path, fps) as append:
-        for tick, row in enumerate(timeline.every(1 / fps).tolist()):
+        for tick, row in enumerate(rows):
             joints = apply(placement.world_from_helmet[row], result.positions[row])
             if row == DROPPED:
                 joints, note = joints * np.nan, "frame dropped"

@@ -77,8 +77,8 @@ def _writers(recording: Recording | None) -> dict[str, Callable[[Path, Result], 
     return {
         ".npz": write_result,
         ".csv": table.write_csv,
-        ".trc": trc.write_trc,
         ".mp4": partial(write_movie, recording=recording),
+        ".trc": trc.write_trc,
         ".bvh": bvh.write_bvh,
     }
 

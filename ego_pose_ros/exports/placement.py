@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from ego_pose_ros.errors import InputError
 from ego_pose_ros.exports.timeline import last_known
 from ego_pose_ros.geometry.angles import spine_axes
 from ego_pose_ros.geometry.bones import typical_lengths
@@ -26,6 +28,12 @@ class Placement:
     mapped: bool  # whether that world is the map; if not, the pelvis is fixed in it
     world_from_helmet: np.ndarray  # (T, 4, 4) NaN without a skeleton
     held: np.ndarray  # (T,) mapping has no pose, so the pelvis stays where it last was
+
+
+def require_skeleton(result: Result, path: Path) -> None:
+    """Refuse to make a file that would have nobody in it."""
+    if not result.tracked.any():
+        raise InputError(f"No frame has a skeleton for {path}. Run `ego-pose check` on the input.")
 
 
 def helmet_path(result: Result) -> tuple[np.ndarray, np.ndarray]:

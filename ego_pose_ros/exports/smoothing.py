@@ -16,6 +16,8 @@ from ego_pose_ros.records import Status
 
 # The spline averages over about this long for a joint of this sigma, and longer for a worse one.
 _JOINT_SECONDS, _SIGMA = 0.053, 0.05
+# Without mapping it must average less: the head's motion is then in every joint's path.
+_UNLOCATED_SECONDS = 0.03
 # Steeper than an inverse variance, because a joint's errors last longer when they are large.
 _SIGMA_POWER = 3
 # Mapping's own jitter would otherwise go into the joints.
@@ -34,14 +36,15 @@ def smooth(result: Result) -> Result:
     bending = _bending(timeline.times[places], np.diff(places) == 1, timeline.period)
 
     # A planted foot stands still only in a frame that does not turn with the head.
-    still_from_helmet = _helmet_motion(result, rows)
+    still_from_helmet, located = _helmet_motion(result, rows)
+    trust = np.where(located, 1, (_JOINT_SECONDS / _UNLOCATED_SECONDS) ** 4)
     entries = still_from_helmet.reshape(-1, 16)
     entries[:] = _spline(entries, np.ones(len(rows)), _HELMET_SECONDS**4 * bending)
     helmet_from_still = np.linalg.inv(still_from_helmet)
     positions, turns = result.positions.copy(), result.orientations.copy()
     for joint in range(JOINT_COUNT):
         path = apply(still_from_helmet, positions[rows, joint, None])[:, 0]
-        weights = (_SIGMA / result.sigma[rows, joint].astype(float)) ** _SIGMA_POWER
+        weights = trust * (_SIGMA / result.sigma[rows, joint].astype(float)) ** _SIGMA_POWER
         path = _spline(path, weights, _JOINT_SECONDS**4 * bending)
         positions[rows, joint] = apply(helmet_from_still, path[:, None])[:, 0]
 
@@ -54,14 +57,14 @@ def smooth(result: Result) -> Result:
     return replace(result, positions=positions, orientations=turns, smoothed=True)
 
 
-def _helmet_motion(result: Result, rows: np.ndarray) -> np.ndarray:
-    """The helmet's poses (N, 4, 4), as if it stood still wherever mapping cannot say."""
+def _helmet_motion(result: Result, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The helmet's poses (N, 4, 4), and where mapping gives them (N,). Elsewhere it rests."""
     poses, numbers = helmet_path(result)
     known = (np.diff(numbers[rows]) == 0) & (numbers[rows[1:]] > 0)
     steps = np.tile(np.eye(4), (len(rows), 1, 1))
     for block in blocks(np.flatnonzero(known)):
         steps[block + 1] = np.linalg.solve(poses[rows[block]], poses[rows[block + 1]])
-    return np.fromiter(accumulate(steps, np.matmul), (float, (4, 4)), len(rows))
+    return np.fromiter(accumulate(steps, np.matmul), (float, (4, 4)), len(rows)), numbers[rows] > 0
 
 
 def _bending(times: np.ndarray, joined: np.ndarray, period: float) -> np.ndarray:

@@ -49,7 +49,7 @@ def joint_axes(positions: np.ndarray) -> np.ndarray:
     the planes of bent limbs are observed: hands and feet take their twist from the limb, and the
     head takes the helmet's axes.
     """
-    joints = positions.reshape(-1, JOINT_COUNT, 3).swapaxes(0, 1)  # joint, frame
+    joints = positions.astype(float).reshape(-1, JOINT_COUNT, 3).swapaxes(0, 1)  # joint, frame
     pairs = joints[len(_TRUNK) :].reshape(2, 4, 2, -1, 3)  # arm or leg, part, side, frame
     girdles = unit(pairs[:, 0, 0] - pairs[:, 0, 1])  # across the shoulders and the hips
 

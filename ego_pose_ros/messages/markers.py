@@ -44,7 +44,7 @@ _SKULL = np.array([0.02, 0.0, 0.06])  # its centre, from the head joint
 _DOUBTED = [JOINT[f"{side}_{part}"] for part in ("wrist", "ankle") for side in SIDES]
 _INFERRED_BRIGHTNESS, _DOUBT_ALPHA = 0.5, 0.22
 # See-through, or a near wall would hide the body.
-_SURFACE_RGBA = (0.62, 0.68, 0.76, 0.45)
+_SURFACE_COLOUR = {"r": 0.62, "g": 0.68, "b": 0.76, "a": 0.45}
 
 
 def skeleton_markers(frames: Frames, stamp: int, pose: Pose) -> Fields:
@@ -64,16 +64,16 @@ def skeleton_markers(frames: Frames, stamp: int, pose: Pose) -> Fields:
     colours = JOINT_COLOURS / 255 * np.where(pose.seen, 1, _INFERRED_BRIGHTNESS)[:, None]
 
     body = [
-        _marker(header, "body", _SPHERE, size, _colour(*rgb))
+        _marker(header, "body", _SPHERE, size, _colour(rgb))
         | {"pose": {"position": xyzw(centre), "orientation": xyzw(turn)}}
         for centre, turn, size, rgb in zip(centres, turns, sizes, colours[_ENDS], strict=True)
     ]
-    joints = _marker(header, "joints", _SPHERE_LIST, 0.06, _colour(1, 1, 1)) | {
+    joints = _marker(header, "joints", _SPHERE_LIST, 0.06, _colour(np.ones(3))) | {
         "points": [xyzw(position) for position in pose.positions],
-        "colors": [_colour(*rgb) for rgb in colours],
+        "colors": [_colour(rgb) for rgb in colours],
     }
     doubts = [
-        _marker(header, "uncertainty", _SPHERE, 2 * pose.sigma[j], _colour(*rgb, _DOUBT_ALPHA))
+        _marker(header, "uncertainty", _SPHERE, 2 * pose.sigma[j], _colour(rgb, _DOUBT_ALPHA))
         | {"pose": {"position": xyzw(pose.positions[j]), "orientation": {"w": 1.0}}}
         for j, rgb in zip(_DOUBTED, JOINT_COLOURS[_DOUBTED] / 255, strict=True)
     ]
@@ -89,7 +89,7 @@ def surface_messages(frames: Frames, stamp: int, mesh: SurfaceMesh) -> Outbox:
     header = frames.header("map", stamp)
     corners = [xyzw(vertex) for vertex in mesh.vertices]
     return {
-        "map/mesh": _marker(header, "surface", _TRIANGLE_LIST, 1.0, _colour(*_SURFACE_RGBA))
+        "map/mesh": _marker(header, "surface", _TRIANGLE_LIST, 1.0, _SURFACE_COLOUR)
         | {"points": [corners[i] for i in mesh.triangles.ravel().tolist()]},
         "map/points": {
             "header": header,
@@ -125,5 +125,5 @@ def _marker(header: Fields, name: str, kind: int, scale: ArrayLike, colour: Fiel
     }
 
 
-def _colour(red: float, green: float, blue: float, alpha: float = 1.0) -> Fields:
-    return {"r": float(red), "g": float(green), "b": float(blue), "a": alpha}
+def _colour(rgb: np.ndarray, alpha: float = 1.0) -> Fields:
+    return dict(zip("rgba", [*rgb.tolist(), alpha], strict=True))

@@ -7,14 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ego_pose_ros.messages.body import read_joint_table
-from ego_pose_ros.messages.fields import stamp_ns
-from ego_pose_ros.messages.scene import read_scene
-from ego_pose_ros.recordings.bag_reader import Bag
 from ego_pose_ros.records import FrameResult, SceneDepth
 
 _BLOCK_FRAMES = 512
-_UNMAPPED = SceneDepth.invalid(0.0, "mapping is off")
+UNMAPPED = SceneDepth.invalid(0.0, "mapping is off")
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ class Result:
         """The same skeletons, with nothing known of the scene."""
         blank = {
             key: np.broadcast_to(np.asarray(value, _kind(value)), getattr(self, key).shape)
-            for key, value in _scene_row(_UNMAPPED, False).items()
+            for key, value in scene_row(UNMAPPED, False).items()
         }
         return replace(self, scene_range=None, scene_filled=None, **blank)  # type: ignore[arg-type]
 
@@ -55,7 +51,7 @@ def blocks(rows: np.ndarray) -> Iterator[np.ndarray]:
     return (rows[start : start + _BLOCK_FRAMES] for start in range(0, len(rows), _BLOCK_FRAMES))
 
 
-class _Columns:
+class Columns:
     """Bytes, since an hour of small arrays would take twice the memory of their values."""
 
     def __init__(self) -> None:
@@ -63,11 +59,13 @@ class _Columns:
         self._row: dict[str, Any] = {}
 
     def add(self, **row: Any) -> None:
+        """Append one frame, with the same keys and shapes as the others."""
         self._row = row
         for key, value in row.items():
             self._bytes[key] += np.asarray(value, _kind(value)).tobytes()
 
     def arrays(self) -> dict[str, Any]:
+        """Every column, without a copy."""
         return {
             key: np.frombuffer(self._bytes[key], _kind(value)).reshape(-1, *np.shape(value))
             for key, value in self._row.items()
@@ -78,7 +76,7 @@ class Collector:
     """Gathers tracked frames into a `Result`, with the depth images if asked."""
 
     def __init__(self, with_depth: bool = False) -> None:
-        self._columns, self._with_depth = _Columns(), with_depth
+        self._columns, self._with_depth = Columns(), with_depth
 
     def add(self, frame: FrameResult) -> FrameResult:
         """Keep a frame's values, and pass the frame on."""
@@ -91,7 +89,7 @@ class Collector:
             sigma=pose.sigma,
             seen=pose.seen,
             used_depth=pose.used_depth,
-            **_scene_row(frame.scene or _UNMAPPED, self._with_depth),
+            **scene_row(frame.scene or UNMAPPED, self._with_depth),
         )
         return frame
 
@@ -100,32 +98,8 @@ class Collector:
         return Result(**self._columns.arrays())
 
 
-def recorded_result(bag: Bag, with_depth: bool) -> Result:
-    """A row for each skeleton message of a bag, joined with the scene that has its stamp."""
-    skeletons, poses, scenes = bag.find("skeleton"), _Columns(), _Columns()
-    scenes.add(stamps=-np.inf, **_scene_row(_UNMAPPED, with_depth))
-    for topic, message in bag.messages([skeletons, bag.find("scene_depth")]):
-        stamp = stamp_ns(message) / 1e9
-        if topic != skeletons:
-            scenes.add(stamps=stamp, **_scene_row(read_scene(message), with_depth))
-            continue
-        joints = read_joint_table(message)
-        poses.add(
-            stamps=stamp,
-            status=np.uint8(message.status),
-            positions=joints[:, :3],
-            orientations=joints[:, 3:7],
-            sigma=joints[:, 7],
-            seen=joints[:, 8] == 1,
-            used_depth=bool(message.used_depth),
-        )
-    columns, mapped = poses.arrays(), scenes.arrays()
-    row_of = {stamp: row for row, stamp in enumerate(mapped.pop("stamps").tolist())}
-    rows = [row_of.get(stamp, 0) for stamp in columns["stamps"].tolist()]
-    return Result(**columns, **{key: values[rows] for key, values in mapped.items()})
-
-
-def _scene_row(scene: SceneDepth, with_depth: bool) -> dict[str, Any]:
+def scene_row(scene: SceneDepth, with_depth: bool) -> dict[str, Any]:
+    """A frame's values of the columns that come from mapping."""
     depth = {"scene_range": scene.range, "scene_filled": scene.filled} if with_depth else {}
     return depth | {
         "map_from_helmet": scene.map_from_helmet,

@@ -9,12 +9,13 @@ import numpy as np
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.files import check_version, read_arrays, write_arrays
 from ego_pose_ros.geometry.angles import ANGLE_NAMES, joint_angles
-from ego_pose_ros.geometry.skeleton import JOINT_COUNT, JOINT_NAMES
+from ego_pose_ros.geometry.skeleton import BONES, JOINT_COUNT, JOINT_NAMES
 from ego_pose_ros.geometry.virtual import depth_rays
 from ego_pose_ros.messages.body import read_positions
 from ego_pose_ros.messages.fields import stamp_ns
 from ego_pose_ros.recordings.bag_reader import Bag, is_bag
-from ego_pose_ros.recordings.columns import Result, blocks, recorded_result
+from ego_pose_ros.recordings.columns import Result, blocks
+from ego_pose_ros.recordings.recorded import recorded_result
 from ego_pose_ros.records import DEPTH_SIZE, Status
 
 FORMAT_VERSION = 1
@@ -79,19 +80,27 @@ def holds_no_images(path: Path) -> bool:
 def read_result(path: Path, with_depth: bool = False) -> Result:
     """An .npz result of any release, or the results that a bag has recorded."""
     result = recorded_result(Bag(path), with_depth) if is_bag(path) else _from_npz(path, with_depth)
+    joints, poses = result.positions, result.map_from_helmet
+    known = np.isfinite(poses).all(axis=(1, 2))
     if not (
         np.isfinite(result.stamps).all()
         and np.isin(result.status, list(Status)).all()
         and ((result.sigma > 0) & (result.sigma < np.inf))[result.tracked].all()
+        and not any((joints[:, a] == joints[:, b]).all(axis=1).any() for a, b in BONES)
+        and np.allclose(np.linalg.det(poses[known, :3, :3]), 1, atol=0.01)
     ):
         raise InputError(
-            f"{path} has a stamp, status or sigma that no tracker gives. Track the recording again."
+            f"{path} has a stamp, status, sigma, bone or helmet pose that no tracker gives. "
+            "Track the recording again."
         )
     return result
 
 
 def _from_npz(path: Path, with_depth: bool) -> Result:
-    _check_version(path, read_arrays(path, ["format_version"]))
+    head = read_arrays(path, ["format_version", "joint_names"])
+    _check_version(path, head)
+    if head["joint_names"].tolist() != list(JOINT_NAMES):
+        raise InputError(f"{path} does not have our 22 joints in order. Give a result of `track`.")
     keys = [key for key in _COLUMNS if with_depth or not key.startswith("scene_")]
     later = ["map_number", "floor", "smoothed", *(["scene_filled"] if with_depth else [])]
     arrays: dict[str, Any] = read_arrays(path, [key for key in keys if key not in later], later)
