@@ -5,6 +5,8 @@ from statistics import fmean
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
+# A camera that is silent for this long, while the other is not, is taken for dead.
+DEAD_SECONDS = 0.25
 _WAITING = 32
 # Half a frame at 15 frames a second.
 _MAX_SKEW_NS = 34_000_000

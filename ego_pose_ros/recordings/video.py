@@ -42,10 +42,18 @@ def frame_count(path: Path) -> int | None:
 
 
 @contextmanager
-def write_video(path: Path, fps: int, quality: int = 20) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yield a function that appends an RGB image to an H.264 file. Lower `quality` is better."""
+def write_video(
+    path: Path, fps: int, quality: int = 20, light: bool = False
+) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yield a function that appends an RGB image to an H.264 file. Lower `quality` is better.
+
+    A `light` file is an eighth larger, and takes about half the time to decode.
+    """
+    options = {"crf": str(quality), "preset": "veryfast"} | (
+        {"tune": "fastdecode"} if light else {}
+    )
     with staged(path) as draft, av.open(draft, "w") as container:
-        stream = container.add_stream("libx264", fps, {"crf": str(quality), "preset": "veryfast"})
+        stream = container.add_stream("libx264", fps, options)
 
         def append(image: np.ndarray) -> None:
             if not stream.codec_context.is_open:
