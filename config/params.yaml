@@ -5,15 +5,17 @@
   ros__parameters:
     # Put before every TF frame name, so that none collides with a robot's own.
     frame_prefix: ego_pose/
-    # A Kalibr camchain with cam0 on the wearer's left. When empty, a played recording's is used.
+    # A file, or a list of files. When empty: a played recording's, or the drivers' CameraInfo and TF.
     calibration: ""
+    # The side of the wearer that those files' first camera is on: left or right.
+    cam0: left
     # Raw images, or compressed ones under the same name with /compressed added.
     left_topic: left/image_raw
     right_topic: right/image_raw
 
 /ego_pose/pose:
   ros__parameters:
-    # A folder written by `ego-pose train`. When empty, the shipped model is used.
+    # A shipped model's name, or a folder written by `ego-pose train`. When empty, the default.
     model: ""
     # For the detector. Mapping waits for it, so on two cores the second is mostly free.
     threads: 2
@@ -28,3 +30,12 @@
     sam_weights: facebook/sam-vit-base
     # The save_map service writes here, and nowhere else.
     map_folder: ~/ego_pose_maps
+
+/ego_pose/camera:
+  ros__parameters:
+    # What to ask of a USB camera, like 1280x480. When empty, the calibration's size.
+    camera_size: ""
+    # When 0, the camera's own rate.
+    camera_fps: 0
+    # mjpeg, yuyv422 or another of FFmpeg's names. When empty, mjpeg if the camera has it.
+    camera_format: ""

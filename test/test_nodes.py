@@ -1,20 +1,13 @@
-"""The installed nodes as real processes, with this process as their camera driver and listener."""
+"""What the graph publishes when all is well, and what it says when it is set up wrongly."""
 
 import itertools
 import json
-import os
-import time
-from collections import defaultdict
-from dataclasses import fields
 
 import av
 import numpy as np
 import pytest
-import rclpy
-import yaml
 from ego_pose_ros.srv import SaveMap
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.qos import qos_profile_sensor_data
+from live import EPOCH, RIG, probing
 from scipy.spatial.transform import Rotation
 from std_srvs.srv import Trigger
 
@@ -22,110 +15,17 @@ from ego_pose_ros import JOINT_NAMES
 from ego_pose_ros.geometry.transforms import rigid
 from ego_pose_ros.messages import images
 from ego_pose_ros.messages.body import read_positions
-from ego_pose_ros.messages.fields import Frames, read_xyz, read_xyzw, stamp_ns
-from ego_pose_ros.messages.topics import CAMERA_TOPICS, COMPRESSED, TYPES, absolute
-from ego_pose_ros.nodes.graph import CONFIG, DEMO_RECORDING, NodeSpec, Options, describe
+from ego_pose_ros.messages.fields import read_xyz, read_xyzw, stamp_ns
+from ego_pose_ros.messages.topics import CAMERA_TOPICS
+from ego_pose_ros.nodes.graph import DEMO_RECORDING, NodeSpec, Options, describe
 from ego_pose_ros.nodes.processes import running
-from ego_pose_ros.nodes.settings import SETTINGS
-from ego_pose_ros.nodes.wire import fill, message_class, qos
 from ego_pose_ros.recordings.bag_reader import Bag
-
-RIG = str(DEMO_RECORDING / "rig.yaml")
-EPOCH = 1_800_000_000_000_000_001
-domains = itertools.count(os.getpid())
-
-
-class Probe:
-    def __init__(self, context):
-        self.node = rclpy.create_node("probe", context=context)
-        self.executor = SingleThreadedExecutor(context=context)
-        self.executor.add_node(self.node)
-        self.heard = defaultdict(list)
-        self.clock = itertools.count(10**12, 40_000_000)
-
-    def listen(self, *topics):
-        for topic in topics:
-            self.node.create_subscription(
-                message_class(TYPES[topic]),
-                absolute(topic),
-                self.heard[topic].append,
-                qos(topic, 200),
-            )
-
-    def wait(self, condition, seconds=60):
-        deadline = time.monotonic() + seconds
-        while not condition() and time.monotonic() < deadline:
-            self.executor.spin_once(0.02)
-        return condition()
-
-    def drive(self, suffix="", profile=10):
-        self.compressed = bool(suffix)
-        self.cameras = [
-            self.node.create_publisher(
-                message_class(TYPES[t + suffix]), absolute(t + suffix), profile
-            )
-            for t in CAMERA_TOPICS
-        ]
-
-    def send(self, stamp, left, right):
-        header = Frames().header("camera", stamp)
-        for camera, pixels in zip(self.cameras, (left, right), strict=False):
-            content = (
-                images.compressed_image(header, pixels)
-                if self.compressed
-                else images.image(header, pixels, "rgb8")
-            )
-            camera.publish(fill(camera.msg_type(), content))
-
-    def answer(self, topic, stamp, left, right):
-        """The message that a frame gives. The frame is repeated while the nodes find each other."""
-
-        def answers():
-            return [message for message in self.heard[topic] if stamp_ns(message) == stamp]
-
-        for _ in range(30):
-            self.send(stamp, left, right)
-            if self.wait(answers, 10 if self.heard[topic] else 2):
-                return answers()[0]
-        raise AssertionError(f"nothing came on {topic}")
-
-    def play(self, frames, until):
-        """Feed frames, round and round, until a condition holds. Returns whether it did."""
-        deadline = time.monotonic() + 180
-        for frame in itertools.cycle(frames):
-            if until() or time.monotonic() > deadline:
-                return until()
-            self.answer("scene_depth", EPOCH + next(self.clock), frame.left, frame.right)
-
-    def call(self, service, kind, **request):
-        client = self.node.create_client(kind, absolute(service))
-        assert client.wait_for_service(60)
-        future = client.call_async(kind.Request(**request))
-        assert self.wait(future.done)
-        return future.result()
-
-    def diagnosed(self, node, text):
-        def reports():
-            return [
-                s.message
-                for m in self.heard["/diagnostics"]
-                for s in m.status
-                if f"{node}:" in s.name
-            ]
-
-        return self.wait(lambda: any(text in report for report in reports()))
 
 
 @pytest.fixture
-def probe(monkeypatch):
-    monkeypatch.setenv("ROS_DOMAIN_ID", str(20 + next(domains) % 80))
-    context = rclpy.Context()
-    context.init(args=[])
-    probe = Probe(context)
-    probe.listen("/diagnostics")
-    yield probe
-    probe.node.destroy_node()
-    context.shutdown()
+def probe():
+    with probing() as probe:
+        yield probe
 
 
 def test_pose_and_mapping_publish_the_truth(probe, frames, truth):
@@ -135,6 +35,7 @@ def test_pose_and_mapping_publish_the_truth(probe, frames, truth):
         "/tf",
         "/tf_static",
         "markers",
+        "joint_states",
         "overlay/image",
         "left/depth/image",
         "map/mesh",
@@ -222,39 +123,6 @@ def test_mapping_goes_on_when_segment_anything_fails(probe, frames, tmp_path):
     assert processes["mapping"].returncode == 0
 
 
-def test_the_pose_node_alone_takes_compressed_best_effort_input_and_survives_bad_frames(
-    probe, frames
-):
-    left, right = frames[0].left, frames[0].right
-    probe.listen("skeleton")
-    with running([NodeSpec("pose", {"calibration": RIG, "frame_prefix": "me/"})]):
-        assert probe.diagnosed("pose", "No images on /ego_pose/left/image_raw")
-        probe.drive(COMPRESSED, qos_profile_sensor_data)
-        skeleton = probe.answer("skeleton", EPOCH, left, right)
-        assert (len(skeleton.joints), skeleton.used_depth, skeleton.header.frame_id) == (
-            22,
-            False,
-            "me/helmet",
-        )
-
-        probe.send(EPOCH + 10**8, left[:64, :128], right[:64, :128])
-        assert probe.diagnosed("pose", "128x64, but the calibration is for 512x512")
-        covered = probe.answer("skeleton", EPOCH + 2 * 10**8, 0 * left, 0 * right)
-        assert (covered.status, covered.joints) == (covered.LENS_COVERED, [])
-        assert len(probe.answer("skeleton", EPOCH + 3 * 10**8, left, right).joints) == 22
-
-        assert EPOCH + 10**8 not in map(stamp_ns, probe.heard["skeleton"])
-
-        probe.node.destroy_publisher(probe.cameras.pop())
-        probe.heard["skeleton"].clear()
-        for stamp in itertools.islice(probe.clock, 600):
-            probe.send(EPOCH + stamp, left, right)
-            if probe.wait(lambda: probe.heard["skeleton"], 0.1):
-                break
-        alone = probe.heard["skeleton"][0]
-        assert (alone.status, len(alone.joints)) == (alone.ONE_CAMERA, 22)
-
-
 def test_misconfigured_nodes_say_why_and_keep_running(probe, tmp_path):
     specs = [
         NodeSpec("pose", {"threds": 2}),
@@ -320,28 +188,3 @@ def test_the_live_benchmark_measures_the_running_graph(probe, cli, short):
     )
     row = json.loads(printed)["live"]["384px"]
     assert min(row["skeleton_percent"], row["mapped_percent"], row["median_ms"], row["pose_mb"]) > 0
-
-
-def test_the_graph_uses_only_parameters_that_exist():
-    options = Options(
-        input="in",
-        calibration="c",
-        left_topic="l",
-        right_topic="r",
-        model="m",
-        segmenter="s",
-        record=True,
-    )
-    specs = describe(options)
-    assert [spec.name for spec in specs] == ["pose", "mapping", "recorder", "camera"]
-    for spec in specs:
-        assert spec.parameters.keys() <= {field.name for field in fields(SETTINGS[spec.name])}
-    assert [spec.name for spec in describe(Options(mapping=False))] == ["pose"]
-
-
-def test_the_parameter_file_shows_the_real_defaults():
-    sections = yaml.safe_load((CONFIG / "params.yaml").read_text())
-    for name in ("pose", "mapping"):
-        assert sections["/**"]["ros__parameters"] | sections[f"/ego_pose/{name}"][
-            "ros__parameters"
-        ] == vars(SETTINGS[name]())

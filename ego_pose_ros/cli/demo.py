@@ -7,7 +7,7 @@ import signal
 import tempfile
 from pathlib import Path
 
-from ego_pose_ros.cli.arguments import add_input_options
+from ego_pose_ros.cli.arguments import add_input_options, open_input
 from ego_pose_ros.errors import InputError
 
 _START_SECONDS = 90
@@ -25,19 +25,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Check the input, run the graph, and film the bag."""
     from ego_pose_ros.evaluation.film import write_film
-    from ego_pose_ros.geometry.calibration import format_rig
+    from ego_pose_ros.geometry.calibration import cam0_on_right, format_rig
     from ego_pose_ros.nodes.graph import DEMO_RECORDING, Options, describe
     from ego_pose_ros.nodes.processes import play_to_end
     from ego_pose_ros.pose.tracker import PoseTracker
-    from ego_pose_ros.recordings.inputs import open_recording
+    from ego_pose_ros.recordings.capture import is_live
 
     folder = options.out or _unused(Path("out"))
     for taken in (folder / "bag", folder / "demo.mp4"):
         if taken.exists():
             raise InputError(f"{taken} exists, and is never overwritten. Choose another --out.")
-    recording = open_recording(options.input or DEMO_RECORDING, options.calibration, options.topics)
-    if recording.path.is_char_device():
+    if options.input and is_live([options.input]):
         raise InputError("The demo plays recordings. Run a camera with helmet.launch.py.")
+    recording = open_input(options, options.input or DEMO_RECORDING)
     # Nodes only report bad input and keep running, so find it first.
     PoseTracker(recording.rig, options.model)
     stamps = [frame.stamp for frame in recording]
@@ -45,16 +45,20 @@ def run(options: argparse.Namespace) -> None:
 
     left_topic, right_topic = options.topics or ("", "")
     scratch = tempfile.TemporaryDirectory()
+    calibration = Path(scratch.name) / "rig.yaml"
     graph = Options(
         input=str(recording.path),
-        calibration=str(Path(scratch.name) / "rig.yaml"),
+        calibration=str(calibration),
+        cam0=options.cam0,
         left_topic=left_topic,
         right_topic=right_topic,
         model=str(options.model or ""),
         record=True,
         bag=str(folder / "bag"),
     )
-    Path(graph.calibration).write_text(format_rig(recording.rig))
+    # The camera node needs `cam0` to tell the images apart, so the file must be in that order.
+    rig = recording.rig.exchanged() if cam0_on_right(options.cam0) else recording.rig
+    calibration.write_text(format_rig(rig))
     folder.mkdir(parents=True, exist_ok=True)
     os.environ.setdefault("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the nodes are stopped too

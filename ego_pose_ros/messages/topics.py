@@ -9,6 +9,7 @@ CAMERA_TOPICS = ("left/image_raw", "right/image_raw")
 
 TYPES = {
     "calibration": "std_msgs/msg/String",
+    "model": "std_msgs/msg/String",
     "skeleton": "ego_pose_ros/msg/Skeleton",
     "joint_states": "sensor_msgs/msg/JointState",
     "body_view": "ego_pose_ros/msg/BodyView",
@@ -35,7 +36,7 @@ TYPES = {
     }.items()
 }
 # Transient-local: a late subscriber still gets the last message.
-LATCHED = frozenset({"calibration", "map/points", "map/mesh", "/tf_static"})
+LATCHED = frozenset({"calibration", "model", "map/points", "map/mesh", "/tf_static"})
 
 # Messages ready to publish or to write to a bag, by topic.
 Outbox = dict[str, Fields]

@@ -1,11 +1,13 @@
 """What every node does: read its settings, publish, report its health, and survive bad input."""
 
+import gc
+import re
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from typing import Any, TypeVar
 
 import cv2
@@ -17,19 +19,21 @@ from rclpy.qos import QoSProfile
 from rclpy.signals import SignalHandlerOptions
 from rclpy.subscription import Subscription
 
+from ego_pose_ros.diagnosis.findings import FIXES, Finding
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.messages.fields import Message
 from ego_pose_ros.messages.fields import time as time_fields
-from ego_pose_ros.messages.topics import NAMESPACE, TYPES, Outbox
-from ego_pose_ros.nodes.settings import SETTINGS
+from ego_pose_ros.messages.topics import LATCHED, NAMESPACE, TYPES, Outbox
+from ego_pose_ros.nodes.settings import sift
 from ego_pose_ros.nodes.wire import fill, message_class, qos
 
 Settings = TypeVar("Settings")
-_ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 _REPORT_SECONDS = 1.0
 _REPEAT_SECONDS = 30.0
+_NO_FIGURES = str.maketrans("", "", "0123456789.")
 # Work starts after this many callbacks even if more are waiting.
 _MAX_BACKLOG = 32
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class HelmetNode(Node):
@@ -41,42 +45,33 @@ class HelmetNode(Node):
         )
         self.finished = False
         self.received = 0
-        self.figures: dict[str, object] = {}
+        self.figures: dict[str, object] = {}  # one that is None is not reported
         self._outputs: dict[str, Any] = {}
         self._faults: dict[str, tuple[bytes, str]] = {}
         self._logged: dict[str, tuple[str, float]] = {}
-        self._report_due = 0.0
+        # A fault that is over before the next report is still in that report.
+        self._unreported: dict[str, tuple[bytes, str]] = {}
+        self._report_due, self._reviewed_at = 0.0, time.monotonic()
         self.advertise(["/diagnostics"])
 
     def work(self) -> float:
         """Do what the stored input allows. Returns the most seconds to wait for more."""
         raise NotImplementedError
 
+    def review(self, seconds: float) -> None:
+        """Sum up the `seconds` since the last call, which comes about once a second."""
+
     def close(self) -> None:
         """Finish outputs before the process ends."""
 
     def read_settings(self, kind: type[Settings]) -> Settings:
         """Declare a parameter for each field of a settings dataclass, and read them once."""
-        defaults = vars(kind())
-        known = {field.name for other in SETTINGS.values() for field in fields(other)}
         given = {name: p.value for name, p in self.get_parameters_by_prefix("").items()}
-        faults = [
-            f"There is no parameter '{name}'. This node has {', '.join(defaults)}."
-            for name in given.keys() - known
-            if not name.startswith(_ROS_PARAMETERS)
-        ]
-        values = {}
-        for name, default in defaults.items():
+        for name, default in vars(kind()).items():
             if name not in given:
                 self.declare_parameter(name, default)
-            elif type(given[name]) is type(default):
-                values[name] = given[name]
-            else:
-                faults.append(
-                    f"The parameter '{name}' must be like {default!r}, not {given[name]!r}."
-                )
-        if faults:
-            self.set_fault("parameters", " ".join(faults))
+        values, faults = sift(kind, given)
+        self.set_fault("parameters", " ".join(faults))
         return kind(**values)
 
     def advertise(self, topics: Iterable[str]) -> None:
@@ -91,9 +86,10 @@ class HelmetNode(Node):
         return self._outputs[topic].get_subscription_count()
 
     def publish(self, outbox: Outbox) -> None:
-        """Publish to advertised topics."""
+        """Publish to advertised topics. A message that nobody would get is not even built."""
         for topic, content in outbox.items():
-            self._outputs[topic].publish(fill(self._outputs[topic].msg_type(), content))
+            if topic in LATCHED or self.listeners(topic):
+                self._outputs[topic].publish(fill(self._outputs[topic].msg_type(), content))
 
     def listen(
         self,
@@ -129,11 +125,11 @@ class HelmetNode(Node):
         if not text:
             self._faults.pop(part, None)
             return
-        self._faults[part] = (level, text)
+        self._faults[part] = self._unreported[part] = (level, text)
         last_text, last_time = self._logged.get(part, ("", 0.0))
-        if time.monotonic() - last_time > (
-            _REPEAT_SECONDS if text == last_text else _REPORT_SECONDS
-        ):
+        # A figure that wavers does not make a fault new.
+        same = text.translate(_NO_FIGURES) == last_text.translate(_NO_FIGURES)
+        if time.monotonic() - last_time > (_REPEAT_SECONDS if same else _REPORT_SECONDS):
             self._logged[part] = (text, time.monotonic())
             self._report_due = 0.0
             if level == DiagnosticStatus.ERROR:
@@ -141,18 +137,29 @@ class HelmetNode(Node):
             else:
                 self.get_logger().warning(text)
 
+    def set_findings(self, findings: list[Finding]) -> None:
+        """Warn of these faults of the rig, and of no others."""
+        for code, fix in FIXES.items():
+            faults = " ".join(finding.fault for finding in findings if finding.code == code)
+            self.set_fault(f"finding {code}", faults and f"{faults} {fix}", DiagnosticStatus.WARN)
+        self.figures["findings"] = " ".join(dict.fromkeys(f.code for f in findings)) or None
+
     def report(self) -> None:
         """Publish diagnostics: once a second of wall time, and at once after a new fault."""
-        if time.monotonic() < self._report_due:
+        now = time.monotonic()
+        if now < self._report_due:
             return
-        self._report_due = time.monotonic() + _REPORT_SECONDS
+        if (seconds := now - self._reviewed_at) >= _REPORT_SECONDS:
+            self._reviewed_at = now
+            self.review(seconds)
+        faults, self._unreported = (self._unreported | self._faults).values(), {}
+        self._report_due = self._reviewed_at + _REPORT_SECONDS
+        figures = {key: value for key, value in self.figures.items() if value is not None}
         status = {
-            "level": max(
-                (level for level, _ in self._faults.values()), default=DiagnosticStatus.OK
-            ),
+            "level": max((level for level, _ in faults), default=DiagnosticStatus.OK),
             "name": f"{self.get_fully_qualified_name().lstrip('/')}: status",
-            "message": " ".join(text for _, text in self._faults.values()) or "OK",
-            "values": [{"key": key, "value": str(value)} for key, value in self.figures.items()],
+            "message": " ".join(text for _, text in faults) or "OK",
+            "values": [{"key": key, "value": str(value)} for key, value in figures.items()],
         }
         stamp = time_fields(self.get_clock().now().nanoseconds)
         self.publish({"/diagnostics": {"header": {"stamp": stamp}, "status": [status]}})
@@ -161,12 +168,19 @@ class HelmetNode(Node):
 def run_node(make: Callable[[], HelmetNode]) -> None:
     """Run a node until it finishes or is interrupted. A second interrupt cannot spoil its exit."""
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: stop.set())
     # The nodes share few cores. A thread pool in each would only make them wait for each other.
     cv2.setNumThreads(1)
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        reason = re.sub(r", at \S+:\d+", "", str(error))
+        print(f"Cannot start: {reason}. Mend the arguments or the parameter file.", file=sys.stderr)
+        sys.exit(2)
     node = make()
+    # A full collection would walk every library's objects, in the middle of some frame.
+    gc.freeze()
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     try:
@@ -181,6 +195,10 @@ def run_node(make: Callable[[], HelmetNode]) -> None:
             wait = max(0.0, node.work())
             node.report()
     finally:
+        # Python drops its handlers as it exits, but leaves ignored signals ignored.
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
         node.close()
         node.destroy_node()
         rclpy.shutdown()
+        gc.unfreeze()  # Open3D fails the exit if its memory is never freed

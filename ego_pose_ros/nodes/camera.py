@@ -1,28 +1,29 @@
-"""The camera node: plays a recording at its real rate, in place of camera drivers."""
+"""The camera node: drives USB cameras or plays a recording, in place of camera drivers."""
 
 import time
-from collections.abc import Iterator
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from ego_pose_ros.errors import InputError
-from ego_pose_ros.geometry.rig import SIDES
+from ego_pose_ros.geometry.rig import SIDES, Rig
 from ego_pose_ros.messages import images
 from ego_pose_ros.messages.fields import Frames
 from ego_pose_ros.messages.fields import time as time_fields
 from ego_pose_ros.messages.topics import CAMERA_TOPICS, COMPRESSED
 from ego_pose_ros.nodes.base import HelmetNode
 from ego_pose_ros.nodes.cameras import IDLE_SECONDS
-from ego_pose_ros.nodes.settings import CameraSettings
+from ego_pose_ros.nodes.live_cameras import LiveCameras
+from ego_pose_ros.nodes.playback import play
+from ego_pose_ros.nodes.settings import CameraSettings, paths
+from ego_pose_ros.recordings.capture import is_live
 from ego_pose_ros.recordings.inputs import Recording, open_recording
 from ego_pose_ros.records import StereoFrame
 
 # Subscribers need a moment after discovery to find each other, and after the last frame to finish.
 _SETTLE_SECONDS = 0.7
-_SEAM_NS = 40_000_000
-_DECODE_NS = 20_000_000
-# An endless loop that falls further behind than this slows down, or its stamps would age for ever.
-_MAX_LATE_NS = 15_000_000
+# The first bytes of an endpoint's DDS identifier are its process's.
+_PROCESS_BYTES = 12
 
 
 class CameraNode(HelmetNode):
@@ -34,12 +35,22 @@ class CameraNode(HelmetNode):
         self._frames = Frames(self._settings.frame_prefix)
         self._is_clock = bool(self.get_parameter("use_sim_time").value)
         self._playback: Iterator[float] = iter(())
+        self._live: LiveCameras | None = None
+        self._rig: Rig | None = None
         self._due = 0.0
+        self._count = self._reviewed = 0
         with self.reporting("input"):
-            self._playback = self._play(self._open())
+            self._open()
 
     def work(self) -> float:
-        """Go on playing, if it is time to."""
+        """Publish the cameras' newest pair, or go on playing if it is time to."""
+        if self._live:
+            if pair := self._live.newest():
+                with self.reporting("images"):
+                    self._publish_pair(*pair)
+            for index, camera in enumerate(self._live.cameras):
+                self.set_fault(f"camera {index}", camera.fault)
+            return IDLE_SECONDS
         if time.monotonic() >= self._due:
             try:
                 self._due = next(self._playback, time.monotonic() + IDLE_SECONDS)
@@ -47,72 +58,75 @@ class CameraNode(HelmetNode):
                 self.set_fault("input", str(error))
         return min(IDLE_SECONDS, self._due - time.monotonic())
 
-    def _open(self) -> Recording:
-        settings = self._settings
-        if not settings.input:
-            raise InputError("There is nothing to play. Set the parameter 'input' to a recording.")
-        calibration = Path(settings.calibration) if settings.calibration else None
-        topics = (settings.input_left_topic, settings.input_right_topic)
-        recording = open_recording(
-            Path(settings.input), calibration, topics if any(topics) else None
-        )
+    def review(self, seconds: float) -> None:
+        """Give the rate and, of two cameras, the skew that their shared stamps hide."""
+        count, self._reviewed = self._count - self._reviewed, self._count
+        self.figures |= {"frames": self._count, "fps": round(count / seconds, 1)}
+        if self._live:
+            self.figures |= self._live.timing.figures()
+            self.set_findings(self._live.timing.findings())
+
+    def close(self) -> None:
+        """Let go of the cameras."""
+        for camera in self._live.cameras if self._live else ():
+            camera.close()
+
+    def _open(self) -> None:
+        settings, inputs = self._settings, paths(self._settings.input)
+        if not inputs:
+            raise InputError(
+                "There is nothing to play. Set the parameter 'input' to a recording or a camera."
+            )
+        if is_live(inputs):
+            self._live = LiveCameras(settings, self.create_guard_condition(lambda: None).trigger)
+            self._rig = self._live.rig
+        else:
+            named = (settings.input_left_topic, settings.input_right_topic)
+            topics, files = named if any(named) else None, paths(settings.calibration)
+            recording = open_recording(inputs[0], files, topics, settings.cam0)
+            self._rig, self._playback = recording.rig, self._play(recording)
         names = ("image_raw", "image_raw" + COMPRESSED, "camera_info")
         self.advertise(["calibration", *(f"{side}/{name}" for side in SIDES for name in names)])
         self.advertise(["/clock"] if self._is_clock else [])
-        self.publish(images.calibration(recording.rig))
-        return recording
+        self.publish(images.calibration(self._rig) if self._rig else {})
 
     def _play(self, recording: Recording) -> Iterator[float]:
-        """Publish the recording, yielding each `time.monotonic()` at which to be resumed."""
-        while (
-            min(self.listeners(t) + self.listeners(t + COMPRESSED) for t in CAMERA_TOPICS)
-            < self._settings.subscribers
-        ):
+        while min(map(self._watchers, CAMERA_TOPICS)) < self._settings.subscribers:
             yield time.monotonic() + IDLE_SECONDS
         yield time.monotonic() + _SETTLE_SECONDS
-
-        start, start_ns, elapsed_ns, previous = time.monotonic(), time.time_ns(), 0, None
-        live = recording.path.is_char_device()
-        while True:
-            for count, frame in enumerate(recording, 1):
-                if previous is None:
-                    start, start_ns, period_ns = time.monotonic(), time.time_ns(), 0
-                else:
-                    period_ns = frame.stamp_ns - previous if frame.stamp_ns > previous else _SEAM_NS
-                elapsed_ns += period_ns
-                previous = frame.stamp_ns
-                yield 0.0 if live else start + elapsed_ns / 1e9
-                late_ns = round(1e9 * (time.monotonic() - start)) - elapsed_ns
-                if self._settings.loop and late_ns > _MAX_LATE_NS:
-                    elapsed_ns += late_ns
-                if self._is_clock:
-                    self.publish({"/clock": {"clock": time_fields(frame.stamp_ns)}})
-                else:
-                    frame = replace(
-                        frame, stamp_ns=time.time_ns() if live else start_ns + elapsed_ns
-                    )
-                self._publish_frame(frame, recording)
-                self.figures["frames"] = count
-                # Decoding the next frame at once would take a core from the pose node.
-                yield (
-                    0.0
-                    if live
-                    else start + (elapsed_ns + min(period_ns - _DECODE_NS, _DECODE_NS)) / 1e9
-                )
-            if not self._settings.loop:
-                break
+        yield from play(recording, self._settings.loop, self._show)
         yield time.monotonic() + _SETTLE_SECONDS
         self.finished = True
 
-    def _publish_frame(self, frame: StereoFrame, recording: Recording) -> None:
-        headers = [self._frames.header(f"{side}_camera_optical", frame.stamp_ns) for side in SIDES]
-        pictures = list(zip(CAMERA_TOPICS, headers, (frame.left, frame.right), strict=True))
+    def _watchers(self, topic: str) -> int:
+        """How many processes subscribe to a camera. One may take it both raw and compressed."""
+        found = [
+            subscriber
+            for name in (topic, topic + COMPRESSED)
+            for subscriber in self.get_subscriptions_info_by_topic(self.resolve_topic_name(name))
+        ]
+        return len({tuple(subscriber.endpoint_gid[:_PROCESS_BYTES]) for subscriber in found})
+
+    def _show(self, frame: StereoFrame, wall_ns: int) -> None:
+        self._publish_pair(frame.stamp_ns if self._is_clock else wall_ns, (frame.left, frame.right))
+
+    def _publish_pair(self, stamp_ns: int, pictures: Sequence[np.ndarray | None]) -> None:
+        if self._is_clock:
+            self.publish({"/clock": {"clock": time_fields(stamp_ns)}})
+        views = [
+            (side, self._frames.header(f"{SIDES[side]}_camera_optical", stamp_ns), pixels)
+            for side, pixels in enumerate(pictures)
+            if pixels is not None
+        ]
         # Both raw images go first: the pose node is waiting for them.
-        for topic, header, pixels in pictures:
-            if self.listeners(topic):
+        for side, header, pixels in views:
+            if self.listeners(topic := CAMERA_TOPICS[side]):
                 self.publish({topic: images.image(header, pixels, "rgb8")})
-        for topic, header, pixels in pictures:
-            if self.listeners(topic + COMPRESSED):
-                self.publish({topic + COMPRESSED: images.compressed_image(header, pixels)})
-        for side, header, lens in zip(SIDES, headers, recording.rig.lenses, strict=True):
-            self.publish({f"{side}/camera_info": images.camera_info(header, lens)})
+        for side, header, pixels in views:
+            if self.listeners(topic := CAMERA_TOPICS[side] + COMPRESSED):
+                self.publish({topic: images.compressed_image(header, pixels)})
+        self._count += 1
+        if self._rig:
+            for side, header, pixels in views:
+                lens = self._rig.lenses[side].resized(pixels.shape[1], pixels.shape[0])
+                self.publish({f"{SIDES[side]}/camera_info": images.camera_info(header, lens)})

@@ -1,10 +1,12 @@
 """The graph as a ROS launch description."""
 
+from contextlib import suppress
 from dataclasses import Field, fields
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import yaml
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch.substitutions import TextSubstitution
@@ -13,9 +15,15 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.messages.topics import NAMESPACE
-from ego_pose_ros.nodes.graph import CONFIG, PACKAGE, Options, describe, environment
+from ego_pose_ros.nodes.graph import CONFIG, PACKAGE, SKELETON_ONLY, Options, describe, environment
+from ego_pose_ros.nodes.settings import Paths
 
 _TRUE, _FALSE = ("true", "True", "1"), ("false", "False", "0")
+_CHOICES: dict[object, list[str]] = {
+    bool: [*_TRUE, *_FALSE],
+    bool | str: [*_TRUE, *_FALSE, SKELETON_ONLY],
+}
+_RESPAWN_SECONDS = 1.0
 
 
 def launch_description(**own: DeclareLaunchArgument) -> LaunchDescription:
@@ -35,7 +43,7 @@ def _declare(option: Field[Any]) -> DeclareLaunchArgument:
         option.name,
         default_value=str(option.default).lower(),
         description=option.metadata["description"],
-        choices=[*_TRUE, *_FALSE] if option.type is bool else None,
+        choices=_CHOICES.get(option.type),
     )
 
 
@@ -43,7 +51,7 @@ def _start(arguments: dict[str, DeclareLaunchArgument], context: LaunchContext) 
     values: dict[str, Any] = {}
     for option in fields(Options):
         text = context.launch_configurations[arguments[option.name].name]
-        values[option.name] = text in _TRUE if option.type is bool else text
+        values[option.name] = _parse(text, option.type)
     options = Options(**values)
     if options.params_file and not Path(options.params_file).is_file():
         raise InputError(
@@ -64,6 +72,9 @@ def _start(arguments: dict[str, DeclareLaunchArgument], context: LaunchContext) 
             additional_env=variables,
             output="screen",
             on_exit=Shutdown(reason="the recording has ended") if spec.name == "camera" else None,
+            # Its libraries' native code is the likeliest to crash, and it loses only its map.
+            respawn=spec.name == "mapping",
+            respawn_delay=_RESPAWN_SECONDS,
         )
         for spec in specs
     ]
@@ -79,10 +90,24 @@ def _start(arguments: dict[str, DeclareLaunchArgument], context: LaunchContext) 
     return nodes
 
 
+def _parse(text: str, kind: object) -> object:
+    if kind in _CHOICES and text in _TRUE + _FALSE:
+        return text in _TRUE
+    if kind == Paths and text.startswith("[") and not Path(text).exists():
+        with suppress(yaml.YAMLError):
+            names = yaml.load(text, yaml.BaseLoader)
+            if isinstance(names, list) and all(isinstance(name, str) for name in names):
+                return names or ""
+        raise InputError(f"Cannot read {text} as a list. Write it like [left.yaml, right.yaml].")
+    return text
+
+
 def _literal(value: object) -> object:
     """Launch would read a bag named 2027 or 'no' as YAML."""
-    return (
-        ParameterValue(TextSubstitution(text=value), value_type=str)
-        if isinstance(value, str)
-        else value
-    )
+    if isinstance(value, list):
+        return ParameterValue(
+            [[TextSubstitution(text=item)] for item in value], value_type=list[str]
+        )
+    if isinstance(value, str):
+        return ParameterValue(TextSubstitution(text=value), value_type=str)
+    return value

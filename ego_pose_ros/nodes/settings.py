@@ -1,10 +1,16 @@
 """Every node's parameters and their defaults. Empty text means not set."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
 
-from ego_pose_ros.choices import DEVICES, SAM_WEIGHTS, SEGMENTERS
+from ego_pose_ros.choices import CAM0_SIDES, DEVICES, SAM_WEIGHTS, SEGMENTERS
 from ego_pose_ros.messages.fields import Frames
 from ego_pose_ros.messages.topics import CAMERA_TOPICS
+
+Paths = str | list[str]
+_ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
 
 @dataclass(frozen=True)
@@ -19,20 +25,21 @@ class CameraTopics:
 class RigSettings:
     """What the nodes that know the rig have in common."""
 
-    calibration: str = ""  # a Kalibr camchain
+    calibration: Paths = ""
+    cam0: str = CAM0_SIDES[0]  # the wearer's side that the files' first camera is on
     frame_prefix: str = Frames.prefix
 
 
 @dataclass(frozen=True)
 class StereoSettings(RigSettings, CameraTopics):
-    """Without a calibration file, the node takes the rig from the `calibration` topic."""
+    """Without a calibration file, the node takes the rig from topics."""
 
 
 @dataclass(frozen=True)
 class PoseSettings(StereoSettings):
     """The pose node's."""
 
-    model: str = ""  # a model folder; the shipped one when empty
+    model: str = ""  # a shipped model's name, or a model folder
     threads: int = 2
     device: str = DEVICES[0]
 
@@ -50,18 +57,22 @@ class MappingSettings(StereoSettings):
 class CameraSettings(RigSettings):
     """The camera node's. Without a calibration file, it takes the recording's own."""
 
-    input: str = ""  # a bag, a folder of two videos, or a side-by-side video or V4L2 device
+    input: Paths = ""  # a recording, a side-by-side camera, or the left and the right camera
     input_left_topic: str = ""  # in a bag; found by their names when empty
     input_right_topic: str = ""
     loop: bool = False
-    subscribers: int = 0  # to wait for, before the first frame
+    subscribers: int = 0  # processes to wait for, before a recording's first frame
+    camera_size: str = ""  # WIDTHxHEIGHT of a device's picture; the calibration's when empty
+    camera_fps: int = 0  # the device's own when 0
+    camera_format: str = ""  # FFmpeg's name; mjpeg when empty, if the device has it
 
 
 @dataclass(frozen=True)
 class RecorderSettings(CameraTopics):
-    """The recorder stores compressed images where the driver offers them."""
+    """The recorder's."""
 
     bag: str = ""  # the folder to create
+    images: bool = True  # when false, nothing that shows the wearer or the room is stored
 
 
 SETTINGS = {
@@ -70,3 +81,31 @@ SETTINGS = {
     "mapping": MappingSettings,
     "recorder": RecorderSettings,
 }
+
+
+def paths(value: Paths) -> list[Path]:
+    """The files of a parameter that takes one or several."""
+    return [
+        Path(name).expanduser() for name in ([value] if isinstance(value, str) else value) if name
+    ]
+
+
+def sift(kind: Any, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The given parameters that a settings class takes, and what is wrong with the others.
+
+    Another node's parameter is no fault, since one section of a file may serve them all.
+    """
+    own = {field.name: field for field in fields(kind)}
+    known = {field.name for other in SETTINGS.values() for field in fields(other)}
+    values, faults = {}, []
+    for name, value in given.items():
+        if name in own:
+            default, several = own[name].default, own[name].type == Paths
+            items = value if several and isinstance(value, list) else [value]
+            if all(type(item) is type(default) for item in items):
+                values[name] = value
+            else:
+                faults.append(f"The parameter '{name}' must be like {default!r}, not {value!r}.")
+        elif name not in known and not name.startswith(_ROS_PARAMETERS):
+            faults.append(f"There is no parameter '{name}'. This node has {', '.join(own)}.")
+    return values, faults

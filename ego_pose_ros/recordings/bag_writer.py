@@ -1,12 +1,14 @@
 """Writes rosbag2 folders with MCAP storage, without ROS."""
 
+import os
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Final
 
 from rosbags import interfaces
 from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.rosbag2.storage_mcap import McapWriter
 
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.files import staged
@@ -24,7 +26,7 @@ _BAG_VERSION: Final = 8
 
 
 class BagWriter:
-    """A new bag. It is complete once closed."""
+    """A new bag. It is complete once closed, and readable as far as it was flushed."""
 
     def __init__(self, path: Path) -> None:
         if path.exists():
@@ -49,9 +51,23 @@ class BagWriter:
             data = typestore().serialize_cdr(build(TYPES[topic], fields), TYPES[topic])
             self.write_serialised(absolute(topic), TYPES[topic], time_ns, data, topic in LATCHED)
 
+    def flush(self) -> None:
+        """Put what was written on the disk. rosbags would hold it until it has a megabyte."""
+        storage = self._writer.storage
+        assert isinstance(storage, McapWriter)
+        if storage.chunk.msgs:
+            storage.close_chunk()
+        storage.bio.flush()
+        os.fsync(storage.bio.fileno())
+
     def close(self) -> None:
         """Write the index and the metadata."""
         self._writer.close()
+
+    def abandon(self) -> None:
+        """Leave the bag as a crash would, after a write has failed."""
+        with suppress(OSError):
+            self._writer.abort()
 
 
 def write_bag(path: Path, results: Iterable[FrameResult], rig: Rig) -> None:
