@@ -28,7 +28,8 @@ def plot(path: Path) -> Figure:
     figure = Figure(figsize=(9, 3.5), layout="constrained")
     axes = figure.subplots()
     for side in ("left", "right"):
-        axes.plot(timeline.times, degrees[:, ANGLE_NAMES.index(f"{side}_knee_flexion")], label=side)
+        knee = degrees[:, ANGLE_NAMES.index(f"{side}_knee_flexion")]
+        axes.plot(timeline.times, knee, ".-", markersize=3, label=side)
     axes.set(xlabel="seconds", ylabel="knee flexion, degrees")
     axes.legend(loc="upper right")
     return figure
