@@ -43,7 +43,9 @@ class Camera:
         blotches = cv2.GaussianBlur(
             np.random.default_rng(0).random((500, 500), np.float32), (0, 0), 1.5
         )
-        dome = 2 * self.rays @ self.pose[:3, :3].T + self.pose[:3, 3]
+        rays, centre = self.rays @ self.pose[:3, :3].T, self.pose[:3, 3]
+        along = rays @ centre
+        dome = centre + rays * (np.sqrt(along**2 + 4 - centre @ centre) - along)[..., None]
         spots = (250 + 200 * dome[..., :2] / (2 - dome[..., 2:])).astype(np.float32)
         self.room = 120 + 500 * room * (cv2.remap(blotches, spots, None, cv2.INTER_LINEAR) - 0.5)
         self.paper = cv2.GaussianBlur(25 + 0.8 * paper, (0, 0), 1)

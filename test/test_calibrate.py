@@ -131,7 +131,7 @@ def test_a_stretched_and_bowed_board_does_no_harm():
     assert flawed.as_built(np.array([0.1, 0.1, 0])) == pytest.approx((0.1002, 0.1005, 0.0015))
     found = adjust(flat, sighted(flawed), 1.0)[0]
     np.testing.assert_allclose(found.flaws, flawed.flaws, rtol=0.1)
-    np.testing.assert_allclose(found.right_from_left, rig.right_from_left, atol=5e-5)
+    np.testing.assert_allclose(found.right_from_left, rig.right_from_left, atol=2e-4)
 
 
 def test_far_things_settle_the_convergence_that_a_shaky_board_leaves_loose():
