@@ -19,7 +19,7 @@ def process(
     for frame in frames:
         if len(in_flight) == DEPTH_LAG_FRAMES:
             tracker.add_depth(in_flight.popleft())
-        pose = tracker.step(frame.left, frame.right, frame.stamp)
+        pose = tracker.step(frame.left, frame.right, frame.stamp, frame.benchmark)
         scene = None
         if mapper:
             scene = mapper.step(frame.left, frame.right, pose.view)

@@ -3,6 +3,7 @@
 Arrays with a leading 2 hold the left view, then the right.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -34,12 +35,22 @@ class Status(IntEnum):
 
 
 @dataclass(frozen=True)
+class BenchmarkFrame:
+    """What an imported checkpoint needs of an UnrealEgo frame, besides its images."""
+
+    helmet_from_device: np.ndarray  # (4, 4)
+    # Reads the released depth and region mask, each (2, h, w) uint8, if the frame has them.
+    metashape: Callable[[], tuple[np.ndarray, np.ndarray] | None]
+
+
+@dataclass(frozen=True)
 class StereoFrame:
     """Two RGB uint8 images, (height, width, 3), taken together."""
 
     stamp_ns: int  # a float would round a wall-clock stamp, and ROS tools match stamps exactly
     left: np.ndarray
     right: np.ndarray
+    benchmark: BenchmarkFrame | None = None
 
     @property
     def stamp(self) -> float:

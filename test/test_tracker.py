@@ -9,7 +9,8 @@ from ego_pose_ros import InputError, PoseTracker, Status
 from ego_pose_ros.geometry.lens import Lens
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.transforms import advance, rigid, twist_between
-from ego_pose_ros.pose.model import SHIPPED_MODEL, Detections, providers
+from ego_pose_ros.pose.manifest import SHIPPED
+from ego_pose_ros.pose.model import Detections, providers
 from ego_pose_ros.pose.window import Window
 from ego_pose_ros.records import SceneDepth
 
@@ -124,7 +125,7 @@ def test_bad_images_and_stamps_are_refused(tracker, frames):
 def test_a_missing_damaged_or_newer_model_is_an_error(rig, tmp_path):
     with pytest.raises(InputError, match="is not a model"):
         PoseTracker(rig, tmp_path / "model")
-    model = shutil.copytree(SHIPPED_MODEL, tmp_path / "model")
+    model = shutil.copytree(SHIPPED / "default", tmp_path / "model")
     (model / "lifter.onnx").write_bytes(b"damaged")
     with pytest.raises(InputError, match=r"lifter\.onnx"):
         PoseTracker(rig, model)

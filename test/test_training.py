@@ -6,16 +6,17 @@ import safetensors.torch
 import torch
 
 from ego_pose_ros import PoseTracker
+from ego_pose_ros.geometry.dense_range import dense_range
 from ego_pose_ros.geometry.transforms import apply, invert, rigid, twist_between
 from ego_pose_ros.geometry.virtual import to_view, view_lookup
-from ego_pose_ros.networks.detector import VIEW_SIZE, DeployedDetector, Detector
-from ego_pose_ros.networks.lifter import Lifter
+from ego_pose_ros.networks.detector import VIEW_SIZE, Detector
 from ego_pose_ros.networks.prior import steady
-from ego_pose_ros.pose.model import SHIPPED_MODEL, Detections, LifterInput, Model
+from ego_pose_ros.pose.manifest import SHIPPED
+from ego_pose_ros.pose.model import Detections, LifterInput, Model
 from ego_pose_ros.pose.window import Window
 from ego_pose_ros.records import SceneDepth
 from ego_pose_ros.training.augmentation import Remount
-from ego_pose_ros.training.loop import Schedule, fit
+from ego_pose_ros.training.designs import choose
 from ego_pose_ros.training.paths import carried_forward, path_to
 from ego_pose_ros.training.weights import WEIGHTS_FILE
 from ego_pose_ros.training.windows import mirrored
@@ -23,8 +24,10 @@ from ego_pose_ros.training.windows import mirrored
 
 @pytest.fixture(scope="module")
 def networks():
-    pair = torch.nn.ModuleDict({"detector": Detector(imagenet=False), "lifter": Lifter()})
-    pair.load_state_dict(safetensors.torch.load_file(SHIPPED_MODEL / WEIGHTS_FILE))
+    pair = torch.nn.ModuleDict(
+        {"detector": Detector(imagenet=False), "lifter": choose(["default"])[0].build(Detector)}
+    )
+    pair.load_state_dict(safetensors.torch.load_file(SHIPPED / "default" / WEIGHTS_FILE))
     return pair.eval().requires_grad_(False)
 
 
@@ -35,27 +38,29 @@ def views(rig, frames):
 
 @pytest.fixture
 def window(views):
-    window = Window(0.11)
-    window.add_frame(0, Model(SHIPPED_MODEL, 1).detect(views))
+    window = Window(0.11, heatmaps=True)
+    window.add_frame(0, Model(None, 1).detect(views))
     return window.lifter_input()
 
 
 def lift(networks, window):
-    return networks["lifter"](*map(torch.from_numpy, window))[0][0].numpy()
+    return networks["lifter"](*map(torch.from_numpy, window[:7]))[0][0].numpy()
 
 
 def test_the_shipped_onnx_files_are_the_shipped_weights(networks, views, window):
-    model = Model(SHIPPED_MODEL, 1)
-    joints = DeployedDetector(networks["detector"])(torch.from_numpy(views))[0].numpy()
+    model = Model(None, 1)
+    joints = networks["detector"].pair(torch.from_numpy(views)[None]).joints[0].numpy()
     assert np.median(np.abs(joints - model.detect(views).joints)[..., :3]) < 0.02
     assert np.abs(lift(networks, window) - model.lift(window)[0]).mean() < 2e-3
 
 
 def test_a_mirrored_window_is_that_of_the_mirrored_pictures(views, window):
-    other = Window(0.11)
-    other.add_frame(0, Model(SHIPPED_MODEL, 1).detect(np.ascontiguousarray(views[::-1, :, ::-1])))
-    found = mirrored(LifterInput(*(part[0] for part in window)))
-    for part, expected in zip(found, other.lifter_input(), strict=True):
+    other = Window(0.11, heatmaps=True)
+    other.add_frame(0, Model(None, 1).detect(np.ascontiguousarray(views[::-1, :, ::-1])))
+    ranges = [dense_range(v, 0.11, 24) for v in (views, views[::-1, :, ::-1].copy())]
+    found = mirrored(LifterInput(*(part[0] for part in window[:-1]), ranges[0]))
+    assert np.median(np.abs(found.stereo_range - ranges[1])) < 0.02
+    for part, expected in zip(found[:-1], other.lifter_input()[:-1], strict=True):
         np.testing.assert_allclose(part, expected[0], atol=1e-4)
 
 
@@ -106,58 +111,9 @@ def test_a_planted_foot_stands_still_in_the_body_frame_and_hidden_legs_have_no_e
 def test_remounting_moves_pixels_and_labels_alike(remount):
     direction, image = np.array([0.3, 0.5, -0.8]), np.zeros((256, 256), np.float32)
     image[view_lookup(direction, 256)] = 1
-    found = np.unravel_index(remount.redraw(image).argmax(), (VIEW_SIZE, VIEW_SIZE))[::-1]
+    found = np.unravel_index(remount.redraw(image, VIEW_SIZE).argmax(), (VIEW_SIZE, VIEW_SIZE))[
+        ::-1
+    ]
     np.testing.assert_allclose(
         found, (to_view(remount.matrix @ direction) + 1) * VIEW_SIZE / 2 - 0.5, atol=1
     )
-
-
-def test_a_stage_stops_at_its_deadline_then_resumes_and_learns(tmp_path):
-    class Doubling(torch.utils.data.Dataset):
-        def __len__(self):
-            return 8
-
-        def __getitem__(self, index):
-            return {"x": np.random.default_rng(index).standard_normal(16, np.float32)}
-
-    steps = []
-
-    def loss(network, batch):
-        steps.extend([1] * network.training)
-        return {"loss": (network(batch["x"]) - 2 * batch["x"]).square().mean()}
-
-    schedule, data = Schedule(300, 32, 0.05, 0), (Doubling(), Doubling())
-    assert not fit(torch.nn.Linear(16, 16), loss, schedule, data, tmp_path, deadline=0, workers=0)
-    network = torch.nn.Linear(16, 16)
-    assert fit(network, loss, schedule, data, tmp_path, deadline=None, workers=0)
-    assert len(steps) == 300
-    np.testing.assert_allclose(network.weight.detach(), 2 * np.eye(16), atol=0.05)
-
-
-def test_fine_tuning_gives_a_model_that_tracks(shared, cli, refusal, tmp_path, rig, frames, truth):
-    clips, run = tmp_path / "clips", tmp_path / "run"
-    cli("simulate", shared / "assets", "--clips", 2, "--unusual", "--out", clips)
-    cli("simulate", shared / "assets", "--motions", 1, "--out", clips)
-    command = [
-        "train",
-        clips,
-        "--validation",
-        clips,
-        "--out",
-        run,
-        "--workers",
-        0,
-        "--detector-steps",
-        2,
-        "--prior-steps",
-        2,
-        "--start",
-        "default",
-        "--lifter-steps",
-        2,
-    ]
-    cli(*command)
-    tracker = PoseTracker(rig, run / "model")
-    positions = tracker.step(frames[0].left, frames[0].right, 0).positions
-    assert np.linalg.norm(positions - truth["positions"][0], axis=-1).mean() < 0.15
-    assert "already holds a finished model" in refusal(*command)

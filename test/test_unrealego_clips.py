@@ -8,11 +8,11 @@ import unrealego_trees as trees
 
 from ego_pose_ros import InputError
 from ego_pose_ros.files import write_arrays
-from ego_pose_ros.geometry.skeleton import JOINT
+from ego_pose_ros.geometry.derived_joints import complete
 from ego_pose_ros.geometry.virtual import depth_rays, view_resamplers
 from ego_pose_ros.simulation.clips import Clip
 from ego_pose_ros.training.clip_sources import SimulatedClip
-from ego_pose_ros.training.unrealego import complete, read_split_clips
+from ego_pose_ros.training.unrealego import read_split_clips
 
 
 def clips_of(base, truth, kind, count, **options):
@@ -30,7 +30,7 @@ def test_clips_hold_every_frame_three_apart(tmp_path, truth, count, clips):
 def test_labels_are_the_simulators_with_mappings_lag(tmp_path, truth):
     clip = pickle.loads(pickle.dumps(clips_of(tmp_path, truth, "2", 27)[3]))  # as for a loader
     labels, frames = clip.labels(), np.arange(3, 27, 3)
-    assert labels.mapped and labels.measured.all() and np.isnan(labels.scene_range).all()
+    assert labels.mapped and np.isnan(labels.scene_range).all()
     assert labels.baseline == pytest.approx(trees.BASELINE)
     np.testing.assert_allclose(labels.positions, truth["positions"][frames], atol=1e-6)
     poses = truth["map_from_helmet"][frames[:, None] - (0, 2, 3)]
@@ -51,7 +51,7 @@ def test_views_are_the_recordings_own_virtual_views(tmp_path, truth, rig, frames
         assert errors[0] < 3 and errors[0] == min(errors)
         assert not view.segmented and view.slots[128, 128] and not view.slots[0, 0]
         offsets = truth["positions"][1] - (0, (0.5 - side) * trees.BASELINE, 0)
-        np.testing.assert_allclose(view.offsets[view.measured], offsets[view.measured], atol=1e-6)
+        np.testing.assert_allclose(view.offsets[14:], offsets[14:], atol=1e-6)
 
 
 def test_a_simulated_clip_of_the_same_frames_gives_the_same_view(tmp_path, truth):
@@ -65,10 +65,9 @@ def test_a_simulated_clip_of_the_same_frames_gives_the_same_view(tmp_path, truth
         np.testing.assert_allclose(getattr(simulated, key), value, atol=1e-6)
 
 
-def test_what_the_real_set_lacks_is_derived_and_flagged(tmp_path, truth):
+def test_what_the_real_set_lacks_is_derived(tmp_path, truth):
     labels = clips_of(tmp_path, truth, "rw", 2)[0].labels()
-    derived = {name for name, index in JOINT.items() if not labels.measured[index]}
-    assert derived == {"spine_low", "spine_mid", "spine_upper", "left_fingertip", "right_fingertip"}
+    assert np.isfinite(labels.positions).all()
     assert not labels.mapped and np.isfinite(labels.map_from_helmet).all()
 
     positions = truth["positions"].copy()

@@ -1,7 +1,6 @@
 """The pose's error on a recording with truth: as it is live, without mapping, and on one camera."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from scipy.stats import spearmanr
@@ -14,6 +13,7 @@ from ego_pose_ros.geometry.skeleton import JOINT
 from ego_pose_ros.geometry.transforms import apply
 from ego_pose_ros.mapping.mapper import SceneMapper
 from ego_pose_ros.pipeline import process
+from ego_pose_ros.pose.manifest import ModelName
 from ego_pose_ros.pose.tracker import PoseTracker
 from ego_pose_ros.recordings.inputs import Recording
 from ego_pose_ros.recordings.results import read_joints
@@ -24,7 +24,7 @@ _GROUPS = ("trunk", "arms", "wrists", "legs")
 _PLANTED_METRES, _PLANTED_SPEED = 0.12, 0.2
 
 
-def measure(recording: Recording, model: Path | None) -> Figures:
+def measure(recording: Recording, model: ModelName) -> Figures:
     """Errors in millimetres over the truth's joints, and how well sigma foretells them."""
     path = recording.path / "truth.npz"
     truth = read_joints(path)

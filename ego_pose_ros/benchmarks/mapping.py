@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import cycle, islice
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -17,6 +16,7 @@ from ego_pose_ros.evaluation.scenes import score_scenes
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.mapping.mapper import SceneMapper
 from ego_pose_ros.pipeline import process
+from ego_pose_ros.pose.manifest import ModelName
 from ego_pose_ros.pose.tracker import PoseTracker
 from ego_pose_ros.recordings.inputs import Recording
 from ego_pose_ros.records import BodyView, SceneDepth
@@ -36,7 +36,7 @@ class _TimedMapper(SceneMapper):
             return super().step(left, right, view)
 
 
-def measure(recording: Recording, model: Path | None, stock: bool) -> Figures:
+def measure(recording: Recording, model: ModelName, stock: bool) -> Figures:
     """CPU time a frame; accuracy, if the recording has its truth; and with `stock`, the gain."""
     mapper, truth = _TimedMapper(recording.rig), recording.path / "truth.npz"
     results = process(recording, PoseTracker(recording.rig, model, threads=1), mapper)
@@ -53,7 +53,7 @@ def measure(recording: Recording, model: Path | None, stock: bool) -> Figures:
     return figures
 
 
-def endure(recording: Recording, model: Path | None, minutes: float) -> Iterator[Figures]:
+def endure(recording: Recording, model: ModelName, minutes: float) -> Iterator[Figures]:
     """Map a recording forward and backward for some minutes of input, reporting as it goes."""
     tracker = PoseTracker(recording.rig, model, threads=1)
     loop = [

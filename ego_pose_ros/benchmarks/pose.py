@@ -18,9 +18,10 @@ from ego_pose_ros.geometry.transforms import rigid
 from ego_pose_ros.messages import images
 from ego_pose_ros.messages.topics import COMPRESSED_IMAGE, IMAGE
 from ego_pose_ros.messages.typestore import build
-from ego_pose_ros.pose.model import SHIPPED_MODEL, Model
-from ego_pose_ros.pose.tracker import PoseTracker
-from ego_pose_ros.pose.window import Window
+from ego_pose_ros.pose.lifting import Sight
+from ego_pose_ros.pose.manifest import ModelName
+from ego_pose_ros.pose.model import Model
+from ego_pose_ros.pose.tracker import PoseTracker, open_lifting
 from ego_pose_ros.recordings.inputs import Recording, open_recording
 from ego_pose_ros.records import DEPTH_LAG_FRAMES, SceneDepth
 
@@ -35,12 +36,12 @@ _RAW: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def stages(recording: Recording, model: Path | None, size: int) -> dict[str, Figures]:
+def stages(recording: Recording, model: ModelName, size: int) -> dict[str, Figures]:
     """The whole step with scene depth, then its main stages. Only frames with joints count."""
     rig, pairs = rescaled(recording, (size, size), _FRAMES)
     tracker, networks = (
         PoseTracker(rig, model, _THREADS, "cpu"),
-        Model(model or SHIPPED_MODEL, _THREADS, "cpu"),
+        Model(model, _THREADS, "cpu"),
     )
     watches = {name: Stopwatch() for name in ("step", "remap", "detector", "lifter")}
     worn = []
@@ -52,14 +53,14 @@ def stages(recording: Recording, model: Path | None, size: int) -> dict[str, Fig
         worn.append(pose.status.has_skeleton)
     if not any(worn):
         raise InputError(f"Nobody wears the helmet in {recording.path}. Give another recording.")
-    window = Window(rig.baseline)
+    lifting = open_lifting(networks, rig, _THREADS, "cpu")
     for index, pair in enumerate(pairs):
         with watches["remap"].lap():
             views = tracker.virtual_views(*pair)
         with watches["detector"].lap():
-            window.add_frame(index * _PERIOD, networks.detect(views))
+            found = networks.detect(views)
         with watches["lifter"].lap():
-            networks.lift(window.lifter_input())
+            lifting.step(Sight(index * _PERIOD, pair, views, found))
     for watch in watches.values():
         watch.laps = np.array(watch.laps)[worn].tolist()
     table = {name: watch.figures() for name, watch in watches.items()}
@@ -94,7 +95,7 @@ def _yardstick() -> Figures:
     return watch.figures()
 
 
-def inputs(recording: Recording, model: Path | None) -> dict[str, Figures]:
+def inputs(recording: Recording, model: ModelName) -> dict[str, Figures]:
     """Median milliseconds from a pair as it arrives to the skeleton, by size and encoding."""
     table = {}
     for size in _SIZES:

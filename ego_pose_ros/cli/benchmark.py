@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ego_pose_ros.cli.arguments import add_input_options, count, positive
+from ego_pose_ros.cli.arguments import add_input_options, count, open_input, positive
 from ego_pose_ros.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,14 +37,13 @@ def run(options: argparse.Namespace) -> None:
     import cv2
 
     from ego_pose_ros.nodes.graph import DEMO_RECORDING
-    from ego_pose_ros.recordings.inputs import open_recording
 
     if options.size not in _SIZES or options.fps > _MAX_FPS:
         raise InputError(
             f"Give a --size of {_SIZES[0]} to {_SIZES[-1]}, and at most {_MAX_FPS} fps."
         )
     paths = options.inputs or [DEMO_RECORDING]
-    recordings = [open_recording(path, options.calibration, options.topics) for path in paths]
+    recordings = [open_input(options, path) for path in paths]
     cv2.setNumThreads(1)  # as in the nodes
     report = {part: _measure(part, recordings, options) for part in _PARTS if part in options.parts}
     print(_as_json(report) if options.json else "\n\n".join(map(_as_text, report.items())))

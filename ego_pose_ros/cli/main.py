@@ -13,6 +13,7 @@ from ego_pose_ros.cli import (
     demo,
     detect,
     evaluate,
+    import_model,
     simulate,
     track,
     train,
@@ -20,11 +21,23 @@ from ego_pose_ros.cli import (
 from ego_pose_ros.errors import InputError
 
 # Each module has `add_arguments` and `run`, and imports heavy libraries only inside `run`.
-_COMMANDS = (demo, track, check, calibrate, detect, evaluate, benchmark, assets, simulate, train)
+_COMMANDS = (
+    demo,
+    track,
+    check,
+    calibrate,
+    detect,
+    evaluate,
+    benchmark,
+    assets,
+    simulate,
+    train,
+    import_model,
+)
 _REMEDIES = {
     "pycolmap open3d": 'Run pip install ".[mapping]" in the source folder, or pass --no-mapping.',
     "rclpy": "Use ./run, or source a ROS 2 workspace in which this package is built.",
-    "torch timm lightning onnx onnxscript safetensors embreex": (
+    "torch timm lightning onnx onnxscript safetensors embreex PIL": (
         'Run pip install ".[train]" in the source folder.'
     ),
 }
@@ -37,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in _COMMANDS:
-        name = command.__name__.rpartition(".")[2]
+        name = command.__name__.rpartition(".")[2].replace("_", "-")
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)

@@ -15,6 +15,8 @@ VIEW_SIZE = 192
 FEATURES = 128
 _GRID = VIEW_SIZE // 4
 _PLANES = 48
+# A sure joint's heatmap for the lifters is a Gaussian of peak 1 and this many of its cells.
+_HEATMAP_SIGMA = 0.8
 
 
 class DetectorOutput(NamedTuple):
@@ -29,10 +31,22 @@ class DetectorOutput(NamedTuple):
     mask: Tensor  # (B, h, w) logit that a pixel shows the wearer
 
 
+class PairOutput(NamedTuple):
+    """For B stereo pairs. `pose.model.Detections` describes each array."""
+
+    joints: Tensor
+    features: Tensor
+    mask: Tensor
+    heatmaps: Tensor
+
+
 class Detector(nn.Module):
     """A MobileNetV4 with a light decoder. Hidden joints are located too."""
 
+    view_size, features, heatmap_size = VIEW_SIZE, FEATURES, _GRID // 2
     cells: Tensor
+    planes: Tensor
+    blur: Tensor
 
     def __init__(self, imagenet: bool) -> None:
         super().__init__()
@@ -60,9 +74,16 @@ class Detector(nn.Module):
         self.local_head = nn.Parameter(torch.zeros(2, JOINT_COUNT, 96))
         self.global_head = nn.Linear(FEATURES, 2 * JOINT_COUNT)
         nn.init.zeros_(self.global_head.weight)
-        steps = (torch.arange(_GRID) + 0.5) * 2 / _GRID - 1
-        cells = torch.cartesian_prod(steps, steps).flip(1)
+        cells = cell_centres(_GRID)
         self.register_buffer("cells", cells, persistent=False)
+        rays = torch.from_numpy(from_view(cells.numpy())).float()
+        turns = torch.atan2(rays[:, :1], -rays[:, 2:]) - torch.linspace(-1.7, 1.7, _PLANES)
+        # How much of each heatmap cell lies in each of the planes through both cameras.
+        planes = (-((turns / 0.05) ** 2) / 2).softmax(-1).clamp(min=1e-9)
+        self.register_buffer("planes", planes, persistent=False)
+        gaps = (cells[:_GRID, :1] + 1) * self.heatmap_size / 2 - 0.5 - torch.arange(_GRID // 2)
+        blur = (-((gaps / _HEATMAP_SIGMA) ** 2) / 2).exp()
+        self.register_buffer("blur", blur * (blur > 1e-4), persistent=False)
 
     def train(self, mode: bool = True) -> "Detector":
         """Switch mode, except in the frozen layers."""
@@ -83,10 +104,7 @@ class Detector(nn.Module):
 
         heatmaps = maps[:, :JOINT_COUNT].flatten(2).log_softmax(-1)
         weights = heatmaps.exp()
-        with torch.autocast(views.device.type, enabled=False):
-            moments = weights @ torch.cat([self.cells, self.cells.square().sum(1, True)], 1)
-        coordinates = moments[..., :2]
-        variance = (moments[..., 2] - coordinates.square().sum(-1)).clamp(min=1e-5)
+        coordinates, log_spread = moments(weights, self.cells)
 
         coarse = 4 * functional.avg_pool2d(weights.detach().unflatten(2, (_GRID, _GRID)), 2)
         pooled = coarse.flatten(2) @ fine.flatten(2).transpose(1, 2)
@@ -95,43 +113,51 @@ class Detector(nn.Module):
         return DetectorOutput(
             heatmaps=heatmaps.unflatten(2, (_GRID, _GRID)),
             coordinates=coordinates,
-            log_spread=variance.log() / 2,
+            log_spread=log_spread,
             log_range=scalars[:, 0] * 0.25 - 0.5,
             seen=scalars[:, 1],
             features=features,
             mask=maps[:, JOINT_COUNT],
         )
 
+    def pair(self, views: Tensor) -> PairOutput:
+        """Run on RGB uint8 (B, 2, VIEW_SIZE, VIEW_SIZE, 3).
 
-class DeployedDetector(nn.Module):
-    """The detector on a stereo pair, with the three outputs that `pose.model` reads.
-
-    It sees the right view in a mirror, as a left view, so that it has only one kind to learn.
-    """
-
-    planes: Tensor
-
-    def __init__(self, detector: Detector) -> None:
-        super().__init__()
-        self.detector = detector
-        rays = torch.from_numpy(from_view(detector.cells.cpu().numpy())).float()
-        turns = torch.atan2(rays[:, :1], -rays[:, 2:]) - torch.linspace(-1.7, 1.7, _PLANES)
-        # How much of each heatmap cell lies in each of the planes through both cameras.
-        self.register_buffer("planes", (-((turns / 0.05) ** 2) / 2).softmax(-1).clamp(min=1e-9))
-
-    def forward(self, views: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Joints (2, 22, 5) as x, y, log range, log spread, chance seen; features; mask logits."""
-        found = self.detector(torch.stack([views[0], views[1].flip(1)]))
+        It sees the right view in a mirror, as a left view, so that it has only one kind to learn.
+        """
+        singles = self(torch.stack([views[:, 0], views[:, 1].flip(2)], 1).flatten(0, 1))
+        found = DetectorOutput(*(part.unflatten(0, (-1, 2)) for part in singles))
         scalars = torch.stack([found.log_range, found.log_spread, found.seen.sigmoid()], -1)
         # A joint is in the same plane in both views, so each picks among the other's peaks.
-        weights = found.heatmaps.flatten(2).exp().clamp(min=1e-12)
-        other = (weights @ self.planes).flip(0)[:, MIRRORED.tolist()]
+        weights = found.heatmaps.flatten(3).exp().clamp(min=1e-12)
+        other = (weights @ self.planes).flip(1)[:, :, MIRRORED.tolist()]
         weights = weights * weights.sqrt() * (other.clamp(min=1e-4) @ self.planes.T)
-        coordinates = weights @ self.detector.cells / weights.sum(-1, keepdim=True)
-        left, right = torch.cat([coordinates, scalars], -1)
-        right = right[MIRRORED.tolist()] * right.new_tensor([-1, 1, 1, 1, 1])
-        masks = torch.stack([found.mask[0], found.mask[1].flip(1)])
-        return torch.stack([left, right]), found.features, masks
+        total = weights.sum(-1, keepdim=True)
+        joints = torch.cat([weights @ self.cells / total, scalars], -1)
+        maps = (weights.unflatten(3, (_GRID, _GRID)) @ self.blur).transpose(3, 4) @ self.blur
+        maps = maps.transpose(3, 4) / total[..., None]
+
+        right = joints[:, 1, MIRRORED.tolist()] * joints.new_tensor([-1, 1, 1, 1, 1])
+        return PairOutput(
+            joints=torch.stack([joints[:, 0], right], 1),
+            features=found.features,
+            mask=torch.stack([found.mask[:, 0], found.mask[:, 1].flip(2)], 1),
+            heatmaps=torch.stack([maps[:, 0], maps[:, 1, MIRRORED.tolist()].flip(3)], 1),
+        )
+
+
+def cell_centres(size: int) -> Tensor:
+    """The view coordinates (size * size, 2) of a square map's cells, row by row."""
+    steps = (torch.arange(size) + 0.5) * 2 / size - 1
+    return torch.cartesian_prod(steps, steps).flip(1)
+
+
+def moments(weights: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean (..., 2) and the log of the spread (...) of weights (..., N) that sum to one."""
+    with torch.autocast(weights.device.type, enabled=False):
+        sums = weights @ torch.cat([cells, cells.square().sum(1, True)], 1)
+    variance = (sums[..., 2] - sums[..., :2].square().sum(-1)).clamp(min=1e-5)
+    return sums[..., :2], variance.log() / 2
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 1, groups: int = 1) -> nn.Module:

@@ -5,13 +5,15 @@ adapted by video features). Its queries also carry calibrated rays and the floor
 blend of a geometric first guess and the motion prior, instead of regressing positions from nothing.
 """
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 
 from ego_pose_ros.geometry.skeleton import JOINT_COUNT
-from ego_pose_ros.networks.detector import FEATURES
+from ego_pose_ros.networks.layers import Sizes, depth_channels
 from ego_pose_ros.networks.prior import MotionPrior, steady
-from ego_pose_ros.records import LIFTER_DEPTH_SIZE, WINDOW_FRAMES
+from ego_pose_ros.records import WINDOW_FRAMES
 
 _WIDTH = 64
 _POSE_WIDTH = 256
@@ -23,19 +25,30 @@ _PRESENT_CUES = 8
 _RIG_CUES = 13
 
 
+@dataclass(frozen=True)
+class LifterSettings:
+    """Ours has none."""
+
+
 class Lifter(nn.Module):
     """Lifts the last of T = `WINDOW_FRAMES` frames, which are ordered oldest first."""
 
-    def __init__(self) -> None:
+    inputs = (
+        "joints", "features", "scene_range", "depth_valid", "floor", "now_from_past", "baseline",
+    )  # fmt: skip
+    frames = WINDOW_FRAMES
+
+    def __init__(self, settings: LifterSettings, sizes: Sizes) -> None:
         super().__init__()
+        self.settings = settings
         self.prior = MotionPrior()
         self.standardise = nn.BatchNorm1d(JOINT_COUNT * _CUES, affine=False)
         self.encode_frame = _mlp(JOINT_COUNT * _CUES, _POSE_WIDTH // 2, _WIDTH, _DROPOUT)
-        self.encode_depth = _mlp(2 * LIFTER_DEPTH_SIZE**2, _WIDTH // 4, _WIDTH, _DROPOUT)
+        self.encode_depth = _mlp(2 * sizes.depth**2, _WIDTH // 4, _WIDTH, _DROPOUT)
         self.memory_place = nn.Parameter(0.3 * torch.randn(3 * WINDOW_FRAMES, _WIDTH))
 
         self.queries = nn.Parameter(0.3 * torch.randn(JOINT_COUNT, _WIDTH))
-        self.fuse_views = nn.Sequential(nn.Dropout(_DROPOUT), nn.Linear(2 * FEATURES, 4))
+        self.fuse_views = nn.Sequential(nn.Dropout(_DROPOUT), nn.Linear(2 * sizes.features, 4))
         self.adapt_queries = nn.Linear(4 * WINDOW_FRAMES, _WIDTH)
         self.encode_joint = _mlp(WINDOW_FRAMES * _CUES + _PRESENT_CUES, 2 * _WIDTH, _WIDTH)
         whole = JOINT_COUNT * (_CUES + _PRESENT_CUES) + _RIG_CUES + WINDOW_FRAMES * _WIDTH
@@ -70,7 +83,7 @@ class Lifter(nn.Module):
 
         Args:
             joints: (B, T, 2, 22, 6): helmet-frame unit ray, log range, log spread, chance seen.
-            features: (B, T, 2, FEATURES), from the detector.
+            features: (B, T, 2, F), from the detector.
             scene_range: (B, T, 2, h, w) metres, 0 where unknown.
             depth_valid: (B, T) bool; other frames' depth has no effect.
             floor: (B, 4), the plane at the last frame; zeros when unknown.
@@ -91,9 +104,7 @@ class Lifter(nn.Module):
         now = cues[:, -1]
 
         frames = self.encode_frame(cues.flatten(2))
-        region = (scene_range > 0).float()
-        nearness = region / scene_range.clamp(min=0.3)
-        depth = self.encode_depth(torch.cat([nearness.flatten(3), region.flatten(3)], -1))
+        depth = self.encode_depth(depth_channels(scene_range).flatten(3))
         memory = torch.cat([frames, depth[:, :, 0], depth[:, :, 1]], 1) + self.memory_place
         padding = torch.cat([torch.zeros_like(depth_valid), ~depth_valid, ~depth_valid], 1)
 

@@ -1,6 +1,5 @@
 """A trained model's folder, and its two networks on ONNX Runtime."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +9,9 @@ import onnxruntime
 
 from ego_pose_ros.choices import DEVICES
 from ego_pose_ros.errors import InputError
-from ego_pose_ros.files import check_version
 from ego_pose_ros.geometry.virtual import from_view
+from ego_pose_ros.pose.manifest import DETECTOR_FILE, LIFTER_FILE, ModelName, find_model
 
-FORMAT_VERSION = 1
-SHIPPED_MODEL = Path(__file__).parents[1] / "models" / "default"
-MANIFEST, DETECTOR_FILE, LIFTER_FILE = "model.json", "detector.onnx", "lifter.onnx"
 _CPU = "CPUExecutionProvider"
 # TensorRT is left out: it takes no unsigned 8-bit activations.
 _GPUS = [f"{name}ExecutionProvider" for name in ("CUDA", "MIGraphX", "ROCM", "Dml")]
@@ -28,6 +24,7 @@ class Detections:
     joints: np.ndarray  # (2, 22, 5) view coordinates x and y, log range, log spread, chance seen
     features: np.ndarray  # (2, F)
     mask_logits: np.ndarray  # (2, h, w)
+    heatmaps: np.ndarray | None = None  # (2, 22, h, w) from 0 to 1; format 1 has none
 
 
 class LifterInput(NamedTuple):
@@ -40,6 +37,9 @@ class LifterInput(NamedTuple):
     floor: np.ndarray
     now_from_past: np.ndarray
     baseline: np.ndarray
+    # Only for the lifters that ask for them:
+    heatmaps: np.ndarray | None = None  # (B, T, 2, 22, h, w)
+    stereo_range: np.ndarray | None = None  # (B, 2, h, w) the last frame's `dense_range`
 
 
 def with_rays(joints: np.ndarray) -> np.ndarray:
@@ -47,22 +47,23 @@ def with_rays(joints: np.ndarray) -> np.ndarray:
     return np.concatenate([from_view(joints[..., :2]), joints[..., 2:]], -1, dtype=np.float32)
 
 
-def blind(joints: np.ndarray, features: np.ndarray, side: int) -> None:
-    """Mark one camera as out of action, in joints (..., 2, 22, K) and features (..., 2, F)."""
-    joints[..., side, :, :] = joints[..., 1 - side, :, :]
-    joints[..., side, :, -2:] = (0.5, 0.0)  # a vast spread, and not seen
-    features[..., side, :] = 0
+def blind(found: Detections | LifterInput, side: int) -> None:
+    """Mark one camera as out of action, in place."""
+    found.joints[..., side, :, :] = found.joints[..., 1 - side, :, :]
+    found.joints[..., side, :, -2:] = (0.5, 0.0)  # a vast spread, and not seen
+    found.features[..., side, :] = 0
+    if found.heatmaps is not None:
+        found.heatmaps[..., side, :, :, :] = 0
 
 
 class DetectorSession:
     """An exported detector."""
 
     def __init__(self, path: Path, threads: int, device: str = "cpu") -> None:
-        self._session = _open(
-            path, threads, providers(device, onnxruntime.get_available_providers())
-        )
+        self._session = open_network(path, threads, device)
         self.provider: str = self._session.get_providers()[0]
         self.view_size: int = self._session.get_inputs()[0].shape[1]
+        self.gives_heatmaps = "heatmaps" in [output.name for output in self._session.get_outputs()]
 
     def __call__(self, views: np.ndarray) -> Detections:
         """Run on both virtual views, RGB uint8 (2, size, size, 3)."""
@@ -72,22 +73,17 @@ class DetectorSession:
 class Model:
     """A detector and the lifter that was trained on it."""
 
-    def __init__(self, folder: Path, threads: int, device: str = "cpu") -> None:
-        try:
-            version = int(json.loads((folder / MANIFEST).read_bytes())["format_version"])
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{folder} is not a model: its {MANIFEST} is missing or damaged. Give a folder "
-                "written by `ego-pose train`, or leave the model unset to use the shipped one."
-            ) from error
-        check_version(folder, version, FORMAT_VERSION)
-        self.detect = DetectorSession(folder / DETECTOR_FILE, threads, device)
+    def __init__(self, model: ModelName, threads: int, device: str = "cpu") -> None:
+        self.folder, self.manifest = find_model(model)
+        detector = self.manifest.detector_folder(self.folder) / DETECTOR_FILE
+        self.detect = DetectorSession(detector, threads, device)
         # The lifter's operations are too small to gain from a second thread or a GPU.
-        self._lifter = _open(folder / LIFTER_FILE, 1, [_CPU])
+        self.lifter = open_network(self.folder / LIFTER_FILE, 1, "cpu")
+        self.inputs = [wanted.name for wanted in self.lifter.get_inputs()]
 
     def lift(self, window: LifterInput) -> tuple[np.ndarray, np.ndarray]:
         """Positions (22, 3) and sigma (22,) for a batch of one window."""
-        positions, sigma = self._lifter.run(None, window._asdict())
+        positions, sigma = self.lifter.run(None, {key: getattr(window, key) for key in self.inputs})
         return positions[0], sigma[0]
 
 
@@ -98,7 +94,9 @@ def providers(device: str, available: list[str]) -> list[str]:
     return [*(name for name in _GPUS if name in available and device == "auto"), _CPU]
 
 
-def _open(path: Path, threads: int, choices: list[str]) -> onnxruntime.InferenceSession:
+def open_network(path: Path, threads: int, device: str) -> onnxruntime.InferenceSession:
+    """An ONNX file, ready to run."""
+    choices = providers(device, onnxruntime.get_available_providers())
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     # Spinning between frames would take a core from mapping.

@@ -1,8 +1,6 @@
 """The wearer's 2D joints in one camera's image."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +9,8 @@ from ego_pose_ros.geometry.lens import Lens, angle_from_axis
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.transforms import rigid, unit
 from ego_pose_ros.geometry.virtual import HELMET_FROM_VIEW, from_view, view_resamplers
-from ego_pose_ros.pose.model import SHIPPED_MODEL, Model
+from ego_pose_ros.pose.manifest import ModelName
+from ego_pose_ros.pose.model import Model
 
 
 @dataclass(frozen=True)
@@ -28,13 +27,11 @@ class ViewDetector:
     Args:
         calibration: A rig, or one lens, for which the wearer is taken to be at the bottom.
         side: The rig's camera that took the images: 0 is left and 1 is right.
-        model: A model folder; the shipped model by default.
+        model: A model's folder, or a shipped model's name.
     """
 
-    def __init__(
-        self, calibration: Lens | Rig, side: int = 0, model: str | os.PathLike[str] | None = None
-    ) -> None:
-        self._detect = Model(Path(model or SHIPPED_MODEL), threads=1).detect
+    def __init__(self, calibration: Lens | Rig, side: int = 0, model: ModelName = None) -> None:
+        self._detect = Model(model, threads=1).detect
         if isinstance(calibration, Rig):
             self._lens = calibration.lenses[side]
             self._helmet_from_camera = calibration.helmet_from_camera[side, :3, :3]

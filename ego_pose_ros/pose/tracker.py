@@ -1,8 +1,7 @@
 """PoseTracker: stereo frames in, the wearer's skeleton out."""
 
 import math
-import os
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -12,10 +11,13 @@ from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.skeleton import JOINT_COUNT, orientations
 from ego_pose_ros.geometry.virtual import view_resamplers, virtual_lens
-from ego_pose_ros.pose.model import SHIPPED_MODEL, Detections, Model, blind
-from ego_pose_ros.pose.wearer import Wearer
-from ego_pose_ros.pose.window import Window
-from ego_pose_ros.records import BodyView, Pose, SceneDepth, Status
+from ego_pose_ros.pose.lifting import Lifting, Sight
+from ego_pose_ros.pose.manifest import RELEASED, ModelName
+from ego_pose_ros.pose.model import Detections, Model, blind
+from ego_pose_ros.records import BenchmarkFrame, BodyView, Pose, SceneDepth, Status
+
+if TYPE_CHECKING:
+    from ego_pose_ros.pose.released import ReleasedLifting
 
 # A covered lens shows noise or a smooth glow: a thumbnail of it has no edges.
 _THUMBNAIL = 24
@@ -30,7 +32,7 @@ class PoseTracker:
 
     Args:
         rig: From `load_rig`.
-        model: A model folder; the shipped model by default.
+        model: A model's folder, or a shipped model's name, such as `stereo_video`.
         threads: For the detector.
         device: `auto` takes a GPU where ONNX Runtime has a provider for one; `cpu` never does.
     """
@@ -38,36 +40,41 @@ class PoseTracker:
     def __init__(
         self,
         rig: Rig,
-        model: str | os.PathLike[str] | None = None,
+        model: ModelName = None,
         threads: int = 2,
         device: str = DEVICES[0],
     ) -> None:
         self._rig = rig
-        self._model = Model(Path(model or SHIPPED_MODEL), threads, device)
+        self._model = Model(model, threads, device)
         self.device = self._model.detect.provider
         # Finer images gain nothing.
         self.pixels_per_radian = virtual_lens(self._model.detect.view_size).fx
         self._resamplers = view_resamplers(rig, self._model.detect.view_size)
         self._centre = np.isfinite(virtual_lens(_THUMBNAIL).rays(np.radians(55))[..., 0])
-        self._window = Window(rig.baseline)
-        self._wearer, self._stamp = Wearer(), -math.inf
+        self._lifting = open_lifting(self._model, rig, threads, device)
+        self._stamp = -math.inf
 
     def reset(self) -> None:
         """Forget earlier frames and the wearer's bones.
 
         A stamp that does not advance does this by itself, and so does an empty helmet.
         """
-        self._window.clear()
-        self._wearer = Wearer()
+        self._lifting.clear(wearer_too=True)
 
     def add_depth(self, scene: SceneDepth) -> None:
         """Use an earlier frame's depth from now on. Invalid or overdue depth is ignored."""
-        self._window.add_scene(scene)
+        self._lifting.add_scene(scene)
 
-    def step(self, left: np.ndarray, right: np.ndarray, stamp: float) -> Pose:
+    def step(
+        self,
+        left: np.ndarray,
+        right: np.ndarray,
+        stamp: float,
+        benchmark: BenchmarkFrame | None = None,
+    ) -> Pose:
         """Track two RGB uint8 images (height, width, 3), taken at `stamp` seconds.
 
-        For a camera that is dead, pass a black image.
+        For a camera that is dead, pass a black image. Only imported checkpoints use `benchmark`.
         """
         if not math.isfinite(stamp):
             raise InputError(f"The stamp is {stamp}. Pass the capture time in seconds.")
@@ -76,7 +83,7 @@ class PoseTracker:
         if sum(blank) == 1:
             side = blank.index(True)
             found = self._model.detect(views[[1 - side] * 2])
-            blind(found.joints, found.features, side)
+            blind(found, side)
             found.mask_logits[side] = -1
         else:
             found = self._model.detect(views)
@@ -85,13 +92,12 @@ class PoseTracker:
             self.reset()
         self._stamp = stamp
         if status.has_skeleton:
-            self._window.add_frame(stamp, found)
-            window = self._window.lifter_input()
-            positions, sigma = self._model.lift(window)
-            positions = self._wearer.step(positions, sigma, stamp).astype(np.float32)
-            turns, used_depth = orientations(positions), bool(window.floor.any())
+            sight = Sight(stamp, (left, right), None if any(blank) else views, found, benchmark)
+            positions, sigma, used_depth = self._lifting.step(sight)
+            positions = positions.astype(np.float32)
+            turns = orientations(positions)
         else:
-            self._window.clear()
+            self._lifting.clear(wearer_too=False)
             positions, turns, sigma = (np.full((JOINT_COUNT, *n), np.nan) for n in ((3,), (4,), ()))
             used_depth = False
         confidence = found.joints[..., 4]
@@ -109,6 +115,15 @@ class PoseTracker:
         thumbnail = cv2.resize(grey, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
         edges = np.abs(cv2.Laplacian(thumbnail, cv2.CV_16S))[self._centre]
         return bool((edges >= _MIN_EDGE_LEVELS).mean() < 0.03)
+
+
+def open_lifting(model: Model, rig: Rig, threads: int, device: str) -> "Lifting | ReleasedLifting":
+    """What turns this model's detections into skeletons."""
+    if model.manifest.lifter != RELEASED:
+        return Lifting(model, rig.baseline)
+    from ego_pose_ros.pose.released import ReleasedLifting
+
+    return ReleasedLifting(model, rig, threads, device)
 
 
 def _status(found: Detections, working: np.ndarray) -> Status:

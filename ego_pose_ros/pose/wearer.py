@@ -2,13 +2,9 @@
 
 import numpy as np
 
-from ego_pose_ros.geometry.skeleton import BONES, JOINT_COUNT, MIRRORED
-from ego_pose_ros.geometry.transforms import unit
+from ego_pose_ros.geometry.bones import TO_BONES, TWINS, with_lengths
+from ego_pose_ros.geometry.skeleton import BONES, JOINT_COUNT
 
-# Bones from joints, and joints relative to the pelvis from bones.
-_TO_BONES = np.eye(JOINT_COUNT)[BONES[:, 1]] - np.eye(JOINT_COUNT)[BONES[:, 0]]
-_TO_JOINTS = np.vstack([np.zeros(len(BONES)), np.linalg.inv(_TO_BONES[:, 1:])])
-_TWINS = np.array([BONES[:, 1].tolist().index(child) for child in MIRRORED[BONES[:, 1]]])
 _MEMORY_SECONDS = 120.0
 # The filter expects a joint to accelerate by this many of its sigmas a second squared.
 _AGILITY = 600.0
@@ -26,17 +22,17 @@ class Wearer:
     @property
     def bone_lengths(self) -> np.ndarray:
         """Metres for each of `BONES`, the same on both sides; zeros before the first frame."""
-        return (self._sums + self._sums[_TWINS]) / (self._weights + self._weights[_TWINS] + 1e-12)
+        return (self._sums + self._sums[TWINS]) / (self._weights + self._weights[TWINS] + 1e-12)
 
     def step(self, positions: np.ndarray, sigma: np.ndarray, stamp: float) -> np.ndarray:
         """Joints (22, 3) near the estimated `positions`, and nearest where `sigma` is small."""
         seconds, self._stamp = stamp - self._stamp, stamp
         variances = sigma.astype(float) ** 2
         fade = np.exp(-min(seconds, _MAX_GAP_SECONDS) / _MEMORY_SECONDS)
-        weights = 1 / (np.abs(_TO_BONES) @ variances)
-        self._sums = fade * self._sums + weights * np.linalg.norm(_TO_BONES @ positions, axis=1)
+        weights = 1 / (np.abs(TO_BONES) @ variances)
+        self._sums = fade * self._sums + weights * np.linalg.norm(TO_BONES @ positions, axis=1)
         self._weights = fade * self._weights + weights
-        return _with_lengths(self._filtered(positions, seconds), variances, self.bone_lengths)
+        return with_lengths(self._filtered(positions, seconds), variances, self.bone_lengths)
 
     def _filtered(self, positions: np.ndarray, seconds: float) -> np.ndarray:
         """An alpha-beta filter with Kalata's gains. It follows a steady movement with no lag."""
@@ -50,17 +46,3 @@ class Wearer:
         self._positions = predicted + (1 - root**2) * surprise
         self._velocities = self._velocities + 2 * (1 - root) ** 2 / seconds * surprise
         return self._positions
-
-
-def _with_lengths(positions: np.ndarray, variances: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The nearest joints, by weighted least squares, whose bones have those lengths."""
-    coupling = _TO_BONES * variances @ _TO_BONES.T
-    bones = _TO_BONES @ positions
-    directions = unit(bones)
-    excess = np.linalg.norm(bones, axis=1) - lengths
-    # The small ridge keeps a straight limb, whose bones cannot all be met, from buckling wildly.
-    system = coupling * (directions @ directions.T) + 0.02 * np.diag(np.diag(coupling))
-    pulls = np.linalg.solve(system, excess)[:, None] * directions
-    positions = positions - variances[:, None] * (_TO_BONES.T @ pulls)
-    exact = _TO_JOINTS @ (unit(_TO_BONES @ positions) * lengths[:, None])
-    return exact + np.average(positions - exact, axis=0, weights=1 / variances)

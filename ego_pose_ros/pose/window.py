@@ -16,7 +16,6 @@ from ego_pose_ros.records import (
 )
 
 _AGES = WINDOW_STEP_SECONDS * np.arange(PATH_FRAMES)[::-1]
-_KEPT_SECONDS = WINDOW_STEP_SECONDS * WINDOW_FRAMES
 # The floor is carried forward at constant velocity, which a head does not keep for longer.
 _MAX_FLOOR_AGE = 0.21
 _SAME_STAMP = 1e-5
@@ -28,13 +27,17 @@ class _Frame:
     stamp: float
     joints: np.ndarray
     features: np.ndarray
+    heatmaps: np.ndarray | None
     scene_range: np.ndarray | None = None
 
 
 class Window:
     """Chooses frames by time, so that any frame rate gives the lifter the same span."""
 
-    def __init__(self, baseline: float) -> None:
+    def __init__(
+        self, baseline: float, frames: int = WINDOW_FRAMES, heatmaps: bool = False
+    ) -> None:
+        self._length, self._with_heatmaps = frames, heatmaps
         self._baseline = np.array([baseline], np.float32)
         self._frames: deque[_Frame] = deque()
         # An unbroken run of valid scenes, so that their odometry fits together.
@@ -47,8 +50,10 @@ class Window:
 
     def add_frame(self, stamp: float, found: Detections) -> None:
         """Append a frame that is later than the others."""
-        self._frames.append(_Frame(stamp, with_rays(found.joints), found.features))
-        while self._frames[0].stamp < stamp - _KEPT_SECONDS:
+        self._frames.append(_Frame(stamp, with_rays(found.joints), found.features, found.heatmaps))
+        while self._frames[0].stamp < stamp - WINDOW_STEP_SECONDS * max(
+            self._length, WINDOW_FRAMES
+        ):
             self._frames.popleft()
 
     def add_scene(self, scene: SceneDepth) -> None:
@@ -69,14 +74,12 @@ class Window:
             self._scenes.popleft()
 
     def lifter_input(self) -> LifterInput:
-        """The window that ends at the newest frame. The oldest frame pads a short history."""
-        stamps = np.array([frame.stamp for frame in self._frames])
-        wanted = stamps[-1] - _AGES
-        nearest = np.abs(stamps - wanted[-WINDOW_FRAMES:, None]).argmin(axis=1)
-        frames = [self._frames[index] for index in nearest]
+        """The window that ends at the newest frame."""
+        stamps = [frame.stamp for frame in self._frames]
+        frames = [self._frames[index] for index in nearest_frames(stamps, self._length)]
         floor, now_from_past = np.zeros(4), np.zeros((PATH_FRAMES, 3, 4))
         if self._scenes and stamps[-1] - self._scenes[-1].stamp < _MAX_FLOOR_AGE:
-            floor, now_from_past = self._path(wanted)
+            floor, now_from_past = self._path(stamps[-1] - _AGES)
         return LifterInput(
             joints=np.array([[frame.joints for frame in frames]]),
             features=np.array([[frame.features for frame in frames]]),
@@ -87,6 +90,7 @@ class Window:
             floor=floor[None].astype(np.float32),
             now_from_past=now_from_past[None].astype(np.float32),
             baseline=self._baseline,
+            heatmaps=np.array([[f.heatmaps for f in frames]]) if self._with_heatmaps else None,
         )
 
     def _path(self, stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -100,6 +104,11 @@ class Window:
         return plane_in_source(scenes[-1].floor, steps[-1]), (invert(poses[-1]) @ poses)[
             :, :3
         ] * known
+
+
+def nearest_frames(stamps: list[float], length: int) -> np.ndarray:
+    """The rows of a window that ends at the last stamp. The oldest pads a short history."""
+    return np.abs(stamps[-1] - _AGES[-length:, None] - stamps).argmin(axis=1)
 
 
 def _shrink(ranges: np.ndarray) -> np.ndarray:

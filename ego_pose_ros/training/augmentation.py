@@ -9,7 +9,6 @@ from scipy.spatial.transform import Rotation
 
 from ego_pose_ros.geometry.skeleton import MIRRORED
 from ego_pose_ros.geometry.virtual import HELMET_FROM_VIEW, VIEW_ANGLE, to_view, virtual_lens
-from ego_pose_ros.networks.detector import VIEW_SIZE
 from ego_pose_ros.simulation.appearance import Slot
 
 _RECOLOURED = ((Slot.TOP, Slot.TOP), (Slot.BOTTOM, Slot.BOTTOM), (Slot.SHOES, Slot.SOCKS))
@@ -31,6 +30,11 @@ class Remount:
         roll, pitch, yaw = (rng.integers((-1, -3, -2), (2, 4, 3)) * (3, 2, 3)).tolist()
         return cls(roll, pitch, yaw, bool(rng.integers(2)))
 
+    @classmethod
+    def of_pair(cls, rng: np.random.Generator | None) -> "Remount":
+        """A turn about the line through both cameras, which alone leaves them a parallel pair."""
+        return cls(pitch=cls.random(rng).pitch if rng else 0)
+
     @property
     def matrix(self) -> np.ndarray:
         """`new_from_old` for helmet-frame vectors, (3, 3). A mirror makes it improper."""
@@ -43,7 +47,7 @@ class Remount:
         return MIRRORED if self.mirror else np.arange(len(MIRRORED))
 
     def redraw(
-        self, image: np.ndarray, size: int = VIEW_SIZE, interpolation: int = cv2.INTER_LINEAR
+        self, image: np.ndarray, size: int, interpolation: int = cv2.INTER_LINEAR
     ) -> np.ndarray:
         """An image of the virtual view as the remounted camera sees it, `size` pixels square."""
         return cv2.remap(image, _pixel_map(self, len(image), size), None, interpolation)
@@ -56,16 +60,16 @@ def _pixel_map(remount: Remount, source_size: int, size: int) -> np.ndarray:
     return np.nan_to_num(pixels, nan=-9).astype(np.float32)
 
 
-def random_aperture(rng: np.random.Generator) -> np.ndarray:
+def random_aperture(rng: np.random.Generator, size: int) -> np.ndarray:
     """The uint8 mask of what a lens of 150 to 200 degrees, sometimes cropped, shows."""
     half_angle = np.radians(rng.triangular(75, 86, 100))
     radius = abs(to_view(np.array([np.sin(half_angle), 0, -np.cos(half_angle)]))[1])
-    aperture = np.zeros((VIEW_SIZE, VIEW_SIZE), np.uint8)
-    centre = np.rint(rng.normal(VIEW_SIZE / 2, 1, 2)).astype(int).tolist()
-    cv2.circle(aperture, centre, int(radius * VIEW_SIZE / 2), 255, cv2.FILLED)
+    aperture = np.zeros((size, size), np.uint8)
+    centre = np.rint(rng.normal(size / 2, 1, 2)).astype(int).tolist()
+    cv2.circle(aperture, centre, int(radius * size / 2), 255, cv2.FILLED)
     if rng.random() < 0.15:
         rows = aperture if rng.random() < 0.7 else aperture.T
-        cut = rng.integers(4, VIEW_SIZE // 8)
+        cut = rng.integers(4, size // 8)
         rows[:cut] = rows[-cut:] = 0
     return aperture
 
@@ -82,8 +86,8 @@ def recolour(image: np.ndarray, slots: np.ndarray, rng: np.random.Generator) -> 
 
 def degrade(image: np.ndarray, aperture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Pass an image through a random camera: rim, vignette, blur, colour, noise and JPEG."""
-    rim = cv2.blur(aperture, (int(rng.choice([1, 3, 9])),) * 2)
-    light = rim * (1 - 0.6 * rng.random() ** 2 * _off_centre())
+    size, rim = len(image), cv2.blur(aperture, (int(rng.choice([1, 3, 9])),) * 2)
+    light = rim * (1 - 0.6 * rng.random() ** 2 * _off_centre(size))
     image = cv2.multiply(image, cv2.merge([light.astype(np.uint8)] * 3), scale=1 / 255)
     if rng.random() < 0.6:
         image = cv2.GaussianBlur(image, (3, 3), rng.uniform(0.35, 0.8))
@@ -98,8 +102,8 @@ def degrade(image: np.ndarray, aperture: np.ndarray, rng: np.random.Generator) -
     gain = np.exp(rng.normal(0.03, 0.18) + rng.normal(0, 0.03, 3))
     curve = np.clip(255 * gain * levels + rng.uniform(0, 14), 0, 255).astype(np.uint8)
     image = cv2.LUT(image, curve[:, None])
-    top, left = rng.integers(VIEW_SIZE, size=2)
-    noise = _noise()[top : top + VIEW_SIZE, left : left + VIEW_SIZE]
+    top, left = rng.integers(size, size=2)
+    noise = _noise(size)[top : top + size, left : left + size]
     strength = 0.35 * rng.random() ** 3
     image = cv2.addWeighted(image, 1, noise, strength, -128 * strength)
     if rng.random() < 0.15:
@@ -109,12 +113,12 @@ def degrade(image: np.ndarray, aperture: np.ndarray, rng: np.random.Generator) -
 
 
 @cache
-def _off_centre() -> np.ndarray:
-    squares = np.linspace(-1, 1, VIEW_SIZE, dtype=np.float32) ** 2
+def _off_centre(size: int) -> np.ndarray:
+    squares = np.linspace(-1, 1, size, dtype=np.float32) ** 2
     return np.minimum(squares + squares[:, None], 1)
 
 
 @cache
-def _noise() -> np.ndarray:
-    noise = np.random.default_rng(0).normal(128.5, 25, (2 * VIEW_SIZE, 2 * VIEW_SIZE, 3))
+def _noise(size: int) -> np.ndarray:
+    noise = np.random.default_rng(0).normal(128.5, 25, (2 * size, 2 * size, 3))
     return noise.clip(0, 255).astype(np.uint8)

@@ -6,7 +6,6 @@ from typing import Protocol
 
 import numpy as np
 
-from ego_pose_ros.geometry.skeleton import JOINT_COUNT
 from ego_pose_ros.geometry.virtual import camera_centres
 from ego_pose_ros.simulation.clips import Clip, read_view
 
@@ -19,10 +18,8 @@ class ClipView:
     slots: np.ndarray  # (256, 256) of `Slot`; 0 outside the lens
     offsets: np.ndarray  # (22, 3) the joints from this camera's centre, in the helmet's axes
     unobstructed: np.ndarray  # (22,) bool
-    measured: np.ndarray  # (22,) bool: labelled, not derived from other joints
     worn: bool
-    # If not, `slots` only outlines the lens and `unobstructed` is a placeholder, so the body mask
-    # and the visibility have no target.
+    # If not, `slots` only outlines the lens and `unobstructed` is a placeholder.
     segmented: bool
 
 
@@ -30,7 +27,6 @@ class ClipView:
 class ClipLabels(Clip):
     """A clip's labels, and which of them are known."""
 
-    measured: np.ndarray  # (22,) as in `ClipView`
     mapped: bool  # if not, `map_from_helmet` is a placeholder, and there is no floor or path
 
 
@@ -53,16 +49,15 @@ class SimulatedClip:
 
     def labels(self) -> ClipLabels:
         """Of all its frames."""
-        return ClipLabels(**vars(self.clip), measured=np.ones(JOINT_COUNT, bool), mapped=True)
+        return ClipLabels(**vars(self.clip), mapped=True)
 
     def view(self, frame: int, side: int) -> ClipView:
         """Of one of its frames."""
-        clip = self.labels()
+        clip = self.clip
         return ClipView(
             *read_view(self.path, frame, side),
             offsets=clip.positions[frame] - camera_centres(float(clip.baseline))[side],
             unobstructed=clip.unobstructed[frame, side],
-            measured=clip.measured,
             worn=bool(clip.worn),
             segmented=True,
         )

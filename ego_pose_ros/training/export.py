@@ -3,19 +3,29 @@
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
 from onnxruntime import quantization
-from torch import nn
+from torch import Tensor, nn
 
 from ego_pose_ros.files import staged
-from ego_pose_ros.networks.detector import DeployedDetector, Detector
-from ego_pose_ros.networks.lifter import Lifter
-from ego_pose_ros.pose.model import LifterInput
+from ego_pose_ros.networks.detector import PairOutput
+from ego_pose_ros.training.views import Pairs
 
 _LARGE_WEIGHTS = 100_000
+_CALIBRATION_PAIRS = 64
+
+
+class _OnePair(nn.Module):
+    def __init__(self, detector: Any) -> None:
+        super().__init__()
+        self.detector = detector
+
+    def forward(self, views: Tensor) -> tuple[Tensor, ...]:
+        return tuple(part[0] for part in self.detector.pair(views[None]))
 
 
 class _Samples(quantization.CalibrationDataReader):
@@ -26,11 +36,11 @@ class _Samples(quantization.CalibrationDataReader):
         return next(self._feeds, None)
 
 
-def export_detector(detector: Detector, pairs: list[np.ndarray], path: Path) -> None:
-    """Write the detector with int8 convolutions, calibrated on some stereo pairs of views."""
-    graph = _to_onnx(
-        DeployedDetector(detector), {"views": pairs[0]}, ["joints", "features", "mask"]
-    )
+def export_detector(detector: nn.Module, examples: Pairs, path: Path) -> None:
+    """Write a detector with int8 convolutions, calibrated on some of the examples."""
+    chosen = np.random.default_rng(0).integers(2**31, size=min(len(examples), _CALIBRATION_PAIRS))
+    pairs = [examples[index]["view"] for index in chosen.tolist()]
+    graph = to_onnx(_OnePair(detector), {"views": pairs[0]}, list(PairOutput._fields))
     nodes = list(graph.graph.node)
     head = max(index for index, node in enumerate(nodes) if node.op_type == "Conv")
     with tempfile.TemporaryDirectory() as scratch, staged(path) as draft:
@@ -50,9 +60,12 @@ def export_detector(detector: Detector, pairs: list[np.ndarray], path: Path) -> 
         )
 
 
-def export_lifter(lifter: Lifter, window: LifterInput, path: Path) -> None:
+def export_lifter(lifter: nn.Module, window: dict[str, np.ndarray], path: Path) -> None:
     """Write the lifter for batches of one window, with its large matrices in int8."""
-    graph = _to_onnx(lifter, window._asdict(), ["positions", "sigma"])
+    graph = to_onnx(lifter, window, ["positions", "sigma"])
+    used = {name for node in graph.graph.node for name in node.input}
+    for unused in [wanted for wanted in graph.graph.input if wanted.name not in used]:
+        graph.graph.input.remove(unused)  # the tracker computes only what is asked for
     large = {w.name for w in graph.graph.initializer if np.prod(w.dims) > _LARGE_WEIGHTS}
     names = [node.name for node in graph.graph.node if large & {*node.input}]
     del graph.graph.value_info[:]  # the quantiser transposes weights, and would contradict it
@@ -67,9 +80,10 @@ def export_lifter(lifter: Lifter, window: LifterInput, path: Path) -> None:
         )
 
 
-def _to_onnx(
+def to_onnx(
     network: nn.Module, inputs: dict[str, np.ndarray], outputs: list[str]
 ) -> onnx.ModelProto:
+    """The network in float32, for inputs of exactly these shapes."""
     program = torch.onnx.export(
         network.eval(),
         tuple(torch.from_numpy(value) for value in inputs.values()),

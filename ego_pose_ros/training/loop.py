@@ -17,25 +17,43 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
+from ego_pose_ros.errors import InputError
 from ego_pose_ros.training.optimiser import Muon
 
 Loss = Callable[[nn.Module, dict[str, Tensor]], dict[str, Tensor]]
-_VALIDATIONS = 10
+_VALIDATIONS, _VALIDATION_EXAMPLES = 10, 2000
 _CHECKPOINT_EVERY = timedelta(minutes=2)
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """The learning rate warms up, holds, and falls to zero at `steps`."""
+    """The learning rate warms up, holds, and falls to zero over the last `decay` of the steps."""
 
     steps: int
-    batch_size: int
+    batch_size: int  # on each device
     rate: float
     weight_decay: float
+    warm_up: int = 60
+    decay: float = 0.7
+    muon: bool = True  # or Adam
 
     def factor(self, step: int) -> float:
         """The share of `rate` at a step."""
-        return max(0.0, min((step + 1) / 60, 1.0, (1 - step / self.steps) / 0.7))
+        falling = (1 - step / self.steps) / self.decay if self.decay else 1.0
+        return max(0.0, min((step + 1) / self.warm_up, 1.0, falling))
+
+
+@dataclass(frozen=True)
+class Computer:
+    """What training may use."""
+
+    workers: int = 0  # processes that load data, for each device
+    devices: int = 1  # GPUs or, without any, CPU processes
+    deadline: float | None = None  # of `time.monotonic()`
+
+
+class TimeUpError(Exception):
+    """The deadline has passed. The checkpoint holds all progress."""
 
 
 class _Stage(lightning.LightningModule):
@@ -56,10 +74,13 @@ class _Stage(lightning.LightningModule):
         self.log_dict(figures, batch_size=len(next(iter(batch.values()))), sync_dist=True)
 
     def configure_optimizers(self) -> Any:
-        optimiser = Muon(self.network, self._schedule.rate, self._schedule.weight_decay)
-        rates = torch.optim.lr_scheduler.LambdaLR(
-            optimiser, lambda step: self._schedule.factor(step)
+        schedule = self._schedule
+        optimiser: torch.optim.Optimizer = (
+            Muon(self.network, schedule.rate, schedule.weight_decay)
+            if schedule.muon
+            else torch.optim.Adam(self.network.parameters(), schedule.rate)
         )
+        rates = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: schedule.factor(step))
         return [optimiser], [{"scheduler": rates, "interval": "step"}]
 
     def train_dataloader(self) -> DataLoader[Any]:
@@ -77,11 +98,15 @@ class _Stage(lightning.LightningModule):
 
 
 class _Progress(lightning.Callback):
-    """A bar over the whole schedule, also after resuming, and a line for each validation."""
+    """A bar over the whole schedule, a line for each validation, and the last checkpoint."""
+
+    def __init__(self, checkpoint: Path) -> None:
+        self._checkpoint = checkpoint
 
     def on_train_start(self, trainer: lightning.Trainer, *_: Any) -> None:
+        hidden = None if trainer.is_global_zero else True
         self._bar = tqdm(
-            total=trainer.max_steps, initial=trainer.global_step, unit="step", disable=None
+            total=trainer.max_steps, initial=trainer.global_step, unit="step", disable=hidden
         )
 
     def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:  # type: ignore[override]
@@ -91,10 +116,12 @@ class _Progress(lightning.Callback):
     def on_validation_end(self, trainer: lightning.Trainer, *_: Any) -> None:
         figures = trainer.callback_metrics.items()
         shown = ", ".join(f"{name} {value:.3g}" for name, value in figures if "val_" in name)
-        tqdm.write(f"step {trainer.global_step} of {trainer.max_steps}: {shown}", sys.stderr)
+        if trainer.is_global_zero:
+            tqdm.write(f"step {trainer.global_step} of {trainer.max_steps}: {shown}", sys.stderr)
 
-    def on_train_end(self, *_: Any) -> None:
+    def on_train_end(self, trainer: lightning.Trainer, *_: Any) -> None:
         self._bar.close()
+        trainer.save_checkpoint(self._checkpoint, weights_only=False)  # with the optimiser's state
 
 
 @dataclass(frozen=True)
@@ -113,22 +140,25 @@ def fit(
     schedule: Schedule,
     data: tuple[Any, Any],
     folder: Path,
-    deadline: float | None,
-    workers: int,
-) -> bool:
+    computer: Computer,
+) -> None:
     """Train on `data[0]` and validate on `data[1]`, going on from the checkpoint in `folder`.
 
-    Returns whether the schedule is complete. It is not when `time.monotonic()` passed `deadline`.
+    Raises `TimeUpError` if the deadline comes before the schedule's end.
     """
-    checkpoint = folder / "last.ckpt"
-    on_gpu = torch.cuda.is_available()
+    checkpoint, deadline = folder / "last.ckpt", computer.deadline
+    if (gpus := torch.cuda.device_count()) and gpus < computer.devices:
+        raise InputError(f"This computer has {gpus} GPUs, not {computer.devices}. Ask for fewer.")
     saver = ModelCheckpoint(
         folder, "last", train_time_interval=_CHECKPOINT_EVERY, enable_version_counter=False
     )
     trainer = lightning.Trainer(
-        accelerator="gpu" if on_gpu else "cpu",
-        devices=1,
-        precision="bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported() else "32-true",
+        accelerator="gpu" if gpus else "cpu",
+        devices=computer.devices,
+        # Spawned processes last for one stage, so that all between the stages happens once.
+        strategy="ddp_spawn" if computer.devices > 1 else "auto",
+        use_distributed_sampler=False,  # each process has its own random order
+        precision="bf16-mixed" if gpus and torch.cuda.is_bf16_supported() else "32-true",
         max_steps=schedule.steps,
         max_time=None
         if deadline is None
@@ -138,12 +168,15 @@ def fit(
         num_sanity_val_steps=0,
         gradient_clip_val=5.0,
         logger=CSVLogger(folder, name="log"),
-        callbacks=[saver, _Progress()],
+        callbacks=[saver, _Progress(checkpoint)],
         enable_progress_bar=False,
         enable_model_summary=False,
     )
-    stage = _Stage(network, loss, schedule, data[0], workers)
-    validation = DataLoader(data[1], schedule.batch_size, num_workers=workers)
+    stage = _Stage(network.train(), loss, schedule, data[0], computer.workers)
+    spread = range(0, len(data[1]), -(-len(data[1]) // _VALIDATION_EXAMPLES))
+    validation = DataLoader(
+        data[1], schedule.batch_size, sampler=spread, num_workers=computer.workers
+    )
     trainer.fit(
         stage,
         stage.train_dataloader(),
@@ -151,6 +184,6 @@ def fit(
         ckpt_path=checkpoint if checkpoint.exists() else None,
         weights_only=True,
     )
-    trainer.save_checkpoint(checkpoint, weights_only=False)  # with the optimiser's state
     network.cpu().eval()
-    return trainer.global_step >= schedule.steps
+    if torch.load(checkpoint, "cpu", weights_only=True, mmap=True)["global_step"] < schedule.steps:
+        raise TimeUpError

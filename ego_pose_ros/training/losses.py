@@ -6,8 +6,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ego_pose_ros.geometry.skeleton import BONES, JOINT
 from ego_pose_ros.networks.detector import VIEW_SIZE
+from ego_pose_ros.networks.lifter import Lifter
 from ego_pose_ros.networks.prior import steady
-from ego_pose_ros.pose.model import LifterInput
 from ego_pose_ros.training.paths import as_tracked
 
 _TARGET_CELLS = 0.8
@@ -16,7 +16,7 @@ _TARGET_CELLS = 0.8
 def detector_loss(detector: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
     """Cross-entropy on the heatmaps, visibility and mask; L1 on coordinates and log range."""
     found = detector(batch["view"])
-    worn, seen = batch["worn"][:, None], batch["seen"]
+    worn, seen, trust = batch["worn"][:, None], batch["seen"], batch["mask_weight"][:, None]
 
     grid = found.heatmaps.shape[-1]
     centre = (batch["coordinates"] + 1) * grid / 2 - 0.5
@@ -27,8 +27,8 @@ def detector_loss(detector: nn.Module, batch: dict[str, Tensor]) -> dict[str, Te
     range_error = (found.log_range - batch["log_range"]).abs()
     loss = (
         (worn * (heatmap + 8 * distance + 6 * range_error)).mean()
-        + binary_cross_entropy_with_logits(found.seen, seen)
-        + 3 * binary_cross_entropy_with_logits(found.mask, batch["mask"])
+        + binary_cross_entropy_with_logits(found.seen, seen, trust)
+        + 3 * binary_cross_entropy_with_logits(found.mask, batch["mask"], trust[..., None])
     )
     predicted, true = found.mask > 0, batch["mask"] > 0.5
     return {
@@ -54,8 +54,8 @@ def prior_loss(prior: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def lifter_loss(lifter: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
     """The errors of joints and bones, and a likelihood that only sigma answers for."""
-    positions, sigma = lifter(*(batch[name] for name in LifterInput._fields))
-    offsets = positions - batch["positions"]
+    positions, sigma = lifter(*(batch[name] for name in Lifter.inputs))
+    offsets = positions - batch["positions"][:, -1]
     error = offsets.norm(dim=-1)
     bone_error = (offsets[:, BONES[:, 0]] - offsets[:, BONES[:, 1]]).norm(dim=-1)
     likelihood = sigma.log() + (error.detach() / sigma) ** 2 / 2

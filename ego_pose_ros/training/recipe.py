@@ -1,143 +1,132 @@
-"""The whole of training: the detector, the motion prior, the lifter on both, the model."""
+"""The whole of training: a detector, then each lifter on it, and their comparison."""
 
+import csv
 import json
 import logging
-import os
 import shutil
-import time
-from dataclasses import dataclass, fields
+from dataclasses import asdict, replace
 from pathlib import Path
 
-import numpy as np
 import torch
-from tqdm.contrib.concurrent import thread_map
 
 from ego_pose_ros.errors import InputError
-from ego_pose_ros.files import read_arrays, staged, write_arrays
+from ego_pose_ros.files import staged
 from ego_pose_ros.networks.detector import Detector
-from ego_pose_ros.networks.lifter import Lifter
-from ego_pose_ros.pose import model
-from ego_pose_ros.simulation.clips import Clip, read_clips
-from ego_pose_ros.simulation.motions import read_motions
-from ego_pose_ros.training.export import export_detector, export_lifter
-from ego_pose_ros.training.loop import Schedule, fit
-from ego_pose_ros.training.losses import detector_loss, lifter_loss, prior_loss
-from ego_pose_ros.training.paths import Motions
-from ego_pose_ros.training.sequences import Sequences, detect
-from ego_pose_ros.training.views import Views
-from ego_pose_ros.training.weights import load_weights, save_weights
-from ego_pose_ros.training.windows import Windows
+from ego_pose_ros.pose.manifest import DETECTOR_FILE, RELEASED, Manifest, find_model
+from ego_pose_ros.pose.model import DetectorSession
+from ego_pose_ros.simulation.clips import read_clips
+from ego_pose_ros.training.clip_sources import ClipSource, SimulatedClip
+from ego_pose_ros.training.designs import DETECTORS, AnyDetector, Design, choose
+from ego_pose_ros.training.export import export_detector
+from ego_pose_ros.training.lifters import Bench, train_lifter
+from ego_pose_ros.training.loop import fit
+from ego_pose_ros.training.run import Run
+from ego_pose_ros.training.unrealego import read_split_clips
+from ego_pose_ros.training.views import Pairs, Views
+from ego_pose_ros.training.weights import load_weights
 
-_CALIBRATION_PAIRS = 64
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Run:
-    """What to train on, for how long, and the folder that keeps its progress."""
+def train(run: Run) -> Path:
+    """Go on with a run. Returns the model's folder or, for several, their comparison's table.
 
-    data: list[Path]
-    validation: Path
-    folder: Path
-    start: Path | None  # a model to fine-tune
-    detector_steps: int
-    prior_steps: int
-    lifter_steps: int
-    minutes: float | None
-    workers: int
-    seed: int
-
-
-def train(run: Run) -> Path | None:
-    """Go on with a run. Returns the finished model's folder, or None at the time limit."""
-    deadline = None if run.minutes is None else time.monotonic() + 60 * run.minutes
-    if (run.folder / "model").exists():
+    Raises `loop.TimeUpError` at the time limit.
+    """
+    designs = choose(run.lifters)
+    outs = [run.folder / ("model" if len(designs) == 1 else f"models/{d.name}") for d in designs]
+    if len(designs) == 1 and outs[0].exists():
         raise InputError(f"{run.folder} already holds a finished model. Choose another folder.")
+    clips = _sources(run.data), _sources([run.validation])
     torch.manual_seed(run.seed)
-    clips, held_out = read_clips(run.data), read_clips([run.validation])
-    views = Views(clips, augment=True), Views(held_out, augment=False)
+    detector, manifest, frozen = _first_detector(run)
+    lifters = [design.build(detector) for design in designs]
+    with_maps = any("heatmaps" in lifter.inputs for lifter in lifters)
+    if frozen:
+        if with_maps and not DetectorSession(frozen, 1).gives_heatmaps:
+            raise InputError(f"{frozen} gives no heatmaps. Fine-tune it with --start instead.")
+        exported = run.folder / "lifters" / DETECTOR_FILE
+        if exported.exists() and exported.read_bytes() != frozen.read_bytes():
+            raise InputError(f"{run.folder} is a run on another detector. Choose another folder.")
+        with staged(exported) as draft:
+            shutil.copy(frozen, draft)
+    else:
+        manifest, exported = _train_detector(run, clips, detector, manifest)
 
-    resuming = (run.folder / "detector/last.ckpt").exists()
-    detector, lifter = Detector(imagenet=not (resuming or run.start)), Lifter()
-    if run.start:
-        load_weights("detector", detector, run.start)
-        load_weights("lifter", lifter, run.start)
-    detector.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    schedule = Schedule(run.detector_steps, batch_size=32, rate=3e-3, weight_decay=0.05)
-    log.info("Training the detector on %d views", views[0].distinct)
-    if not fit(
-        detector, detector_loss, schedule, views, run.folder / "detector", deadline, run.workers
-    ):
-        return None
+    bench = Bench(run, clips, detector, exported, manifest, with_maps)
+    for design, lifter, out in zip(designs, lifters, outs, strict=True):
+        if not out.exists():
+            fresh = not (run.start and _is_of(design, find_model(run.start)[1]))
+            if not fresh:
+                load_weights("lifter", lifter, find_model(run.start)[0])
+            train_lifter(bench, design, lifter, fresh, out)
+    return outs[0] if len(outs) == 1 else _compare(outs, run.folder / "comparison.csv")
 
+
+def _sources(paths: list[Path]) -> list[ClipSource]:
+    """The clips of folders from `simulate` and of UnrealEgo's split files."""
+    clips: list[ClipSource] = []
+    for path in paths:
+        if path.is_file():
+            clips += read_split_clips(path)
+        else:
+            clips += [SimulatedClip(*entry) for entry in read_clips([path]).items()]
+    return clips
+
+
+def _first_detector(run: Run) -> tuple[AnyDetector, Manifest, Path | None]:
+    """The detector before any training, and its exported file if it is to stay as it is."""
+    kind = run.detector if run.detector in DETECTORS else None
+    taken = None if kind else run.detector
+    if not (taken or run.start):
+        manifest = Manifest(kind or Manifest.detector)
+        resuming = (run.folder / "detector/last.ckpt").exists()
+        return DETECTORS[manifest.detector].network(imagenet=not resuming), manifest, None
+    folder, source = find_model(taken or run.start)
+    if source.lifter == RELEASED or source.detector not in DETECTORS:
+        raise InputError(f"{folder} was not made by `ego-pose train`, so it cannot be trained on.")
+    if kind not in (None, source.detector):
+        raise InputError(f"{folder} has a {source.detector} detector. Drop --start or --detector.")
+    folder, detector = source.detector_folder(folder), DETECTORS[source.detector].network(False)
+    load_weights("detector", detector, folder)
+    return detector, Manifest(source.detector), folder / DETECTOR_FILE if taken else None
+
+
+def _train_detector(
+    run: Run,
+    clips: tuple[list[ClipSource], list[ClipSource]],
+    detector: AnyDetector,
+    manifest: Manifest,
+) -> tuple[Manifest, Path]:
+    kind = Views if isinstance(detector, Detector) else Pairs
+    data = kind(clips[0], detector.view_size, True), kind(clips[1], detector.view_size, False)
+    method = DETECTORS[manifest.detector]
+    schedule = method.schedule(run.paper, len(data[0]), run.detector_steps)
     # Everything from here on belongs to the detector as it is after this many steps.
-    folder = run.folder / f"lifter_on_{run.detector_steps}"
-    exported = folder / model.DETECTOR_FILE
+    exported = run.folder / f"lifters_on_{schedule.steps}" / DETECTOR_FILE
+    log.info("Training the detector on %d clips", len(clips[0]))
+    detector.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    fit(detector, method.loss, schedule, data, run.folder / "detector", run.computer)
     if not exported.exists():
-        chosen = np.random.default_rng(run.seed).integers(2**31, size=(_CALIBRATION_PAIRS, 2))
-        pairs = [np.stack([views[0][a]["view"], views[0][b]["view"][:, ::-1]]) for a, b in chosen]
-        export_detector(detector, pairs, exported)
-    detected = _detections(clips, exported, augment=True)
-    windows = Windows(detected, True), Windows(_detections(held_out, exported, False), False)
-
-    motions = _motions(run.data, clips), _motions([run.validation], held_out)
-    schedule = Schedule(run.prior_steps, batch_size=1024, rate=3e-3, weight_decay=0.1)
-    log.info("Training the motion prior on %d stretches", len(motions[0]))
-    if not fit(
-        lifter.prior, prior_loss, schedule, motions, run.folder / "prior", deadline, run.workers
-    ):
-        return None
-    lifter.prior.requires_grad_(False)
-
-    schedule = Schedule(run.lifter_steps, batch_size=128, rate=2e-3, weight_decay=0.1)
-    log.info("Training the lifter on %d sequences", len(detected.baseline))
-    if not fit(lifter, lifter_loss, schedule, windows, folder, deadline, run.workers):
-        return None
-
-    with staged(run.folder / "model") as draft:
-        draft.mkdir()
-        shutil.copy(exported, draft)
-        example = model.LifterInput(
-            *(windows[1][0][key][None] for key in model.LifterInput._fields)
-        )
-        export_lifter(lifter, example, draft / model.LIFTER_FILE)
-        save_weights({"detector": detector, "lifter": lifter}, draft)
-        manifest = {
-            "format_version": model.FORMAT_VERSION,
-            "detector_steps": run.detector_steps,
-            "prior_steps": run.prior_steps,
-            "lifter_steps": run.lifter_steps,
-            "training_views": views[0].distinct,
-        }
-        (draft / model.MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
-    return run.folder / "model"
+        export_detector(detector, Pairs(clips[0], detector.view_size, True), exported)
+    figures = {"clips": len(clips[0]), "detector_steps": schedule.steps}
+    return replace(manifest, training=figures), exported
 
 
-def _motions(folders: list[Path], clips: dict[Path, Clip]) -> Motions:
-    own = [
-        np.array([getattr(c, key) for c in clips.values()])
-        for key in ("positions", "map_from_helmet")
-    ]
-    return Motions([own, *read_motions(folders)])
+def _is_of(design: Design, manifest: Manifest) -> bool:
+    """Whether a model's lifter has this design. JSON makes lists of tuples."""
+    settings = json.loads(json.dumps(asdict(design.settings)))
+    return (design.kind, settings) == (manifest.lifter, manifest.settings)
 
 
-def _detections(clips: dict[Path, Clip], detector: Path, augment: bool) -> Sequences:
-    """The detector's pass over the clips, kept beside it for a resumed run."""
-    name = "train" if augment else "val"
-    cache = detector.with_name(f"detections_{name}_of_{len(clips)}.npz")
-    if not cache.exists():
-        session = model.DetectorSession(detector, threads=1)
-        worn = [(path, clip) for path, clip in clips.items() if clip.worn]
-
-        def run(index: int) -> Sequences:
-            return detect(*worn[index], session, index if augment else None)
-
-        parts = thread_map(
-            run,
-            range(len(worn)),
-            max_workers=os.cpu_count(),
-            desc=f"Detecting {name}",
-            disable=None,
-        )
-        write_arrays(cache, vars(Sequences.join(parts)))
-    return Sequences(**read_arrays(cache, [field.name for field in fields(Sequences)]))
+def _compare(models: list[Path], path: Path) -> Path:
+    rows = []
+    for model in models:
+        manifest = find_model(model)[1]
+        windows = manifest.training["lifter_steps"] * manifest.training["lifter_batch"]
+        rows.append({"lifter": model.name, "windows": windows, **manifest.validation})
+    with staged(path) as draft, draft.open("w", newline="") as file:
+        table = csv.DictWriter(file, list(rows[0]))
+        table.writeheader()
+        table.writerows(rows)
+    return path

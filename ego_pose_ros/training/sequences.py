@@ -1,60 +1,97 @@
-"""Clips as the lifter meets them: through the exported detector's eyes."""
+"""Clips as the lifters meet them: through the exported detector's eyes, in arrays on disk."""
 
-from dataclasses import dataclass, fields
+import os
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+from tqdm.contrib.concurrent import thread_map
 
+from ego_pose_ros.files import staged
+from ego_pose_ros.geometry.dense_range import dense_range
 from ego_pose_ros.geometry.transforms import rigid
-from ego_pose_ros.pose.model import DetectorSession
+from ego_pose_ros.pose.model import DetectorSession, with_rays
 from ego_pose_ros.records import LIFTER_DEPTH_SIZE
-from ego_pose_ros.simulation.clips import CLIP_FRAMES, Clip, read_view
+from ego_pose_ros.simulation.clips import CLIP_FRAMES
 from ego_pose_ros.training.augmentation import Remount, degrade, random_aperture
+from ego_pose_ros.training.clip_sources import ClipSource
 from ego_pose_ros.training.paths import carried_forward
 
-
-@dataclass(frozen=True)
-class Sequences:
-    """M clips of N frames."""
-
-    baseline: np.ndarray  # (M,)
-    positions: np.ndarray  # (M, N, 22, 3)
-    poses: np.ndarray  # (M, N, 4, 4) map_from_helmet
-    assumed: np.ndarray  # (M, N, 4, 4) the same, carried forward from the newest mapped frame
-    scene_range: np.ndarray  # (M, N, 2, h, w), 0 where unknown
-    joints: np.ndarray  # (M, N, 2, 22, 5) as in `pose.model.Detections`
-    features: np.ndarray  # (M, N, 2, F)
-
-    @classmethod
-    def join(cls, parts: list["Sequences"]) -> "Sequences":
-        """Several sets as one."""
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+HEATMAP_LEVELS = 255
 
 
-def detect(path: Path, clip: Clip, detector: DetectorSession, seed: int | None) -> Sequences:
-    """Run the detector over a clip. A seed gives it another tilt and camera."""
-    rng = np.random.default_rng(seed)
-    # Only a turn about the line through both cameras leaves them a parallel pair.
-    remount = Remount(pitch=0 if seed is None else Remount.random(rng).pitch)
-    aperture = random_aperture(rng)
-    found = []
+def detect_all(
+    clips: list[ClipSource], detector: Path, augment: bool, with_maps: bool
+) -> dict[str, Path]:
+    """The files of `_detect`'s arrays, with a row for each clip.
+
+    They are kept beside the detector, for a resumed run and for other lifters.
+    """
+    name = f"detections_{'train' if augment else 'val'}_of_{len(clips)}"
+    folder = detector.with_name(f"{name}_with_maps")
+    if not (with_maps or folder.exists()):
+        folder = detector.with_name(name)
+    if not folder.exists():
+        session = DetectorSession(detector, threads=1)
+        with staged(folder) as draft:
+            draft.mkdir()
+            arrays = {
+                key: np.lib.format.open_memmap(
+                    draft / f"{key}.npy", "w+", row.dtype, (len(clips), *row.shape)
+                )
+                for key, row in _detect(clips[0], session, None, with_maps).items()
+            }
+
+            def fill(index: int) -> None:
+                seed = index if augment else None
+                for key, row in _detect(clips[index], session, seed, with_maps).items():
+                    arrays[key][index] = row
+
+            rows = range(len(clips))
+            thread_map(fill, rows, max_workers=os.cpu_count(), desc="Detecting", disable=None)
+    return {path.stem: path for path in folder.glob("*.npy")}
+
+
+@cache
+def mapped(path: Path) -> np.ndarray:
+    """One of those arrays. Data sets hold only paths, so that no process is sent a copy."""
+    return np.asarray(np.load(path, "r"))
+
+
+def _detect(
+    source: ClipSource, detector: DetectorSession, seed: int | None, with_maps: bool
+) -> dict[str, np.ndarray]:
+    """Run the detector over a clip's N frames. A seed gives it another tilt and camera."""
+    rng, size = np.random.default_rng(seed), detector.view_size
+    clip, remount = source.labels(), Remount.of_pair(None if seed is None else rng)
+    aperture = random_aperture(rng, size)
+    pairs = []
     for frame in range(CLIP_FRAMES):
-        views = [remount.redraw(read_view(path, frame, side)[0]) for side in range(2)]
-        if seed is not None:
-            views = [degrade(view, aperture, rng) for view in views]
-        found.append(detector(np.stack(views)))
+        views = [remount.redraw(source.view(frame, side).image, size) for side in range(2)]
+        pairs.append(
+            np.stack(views if seed is None else [degrade(v, aperture, rng) for v in views])
+        )
+    found = [detector(pair) for pair in pairs]
 
     poses = clip.map_from_helmet @ rigid(remount.matrix.T)
     ranges = [
         [remount.redraw(view, LIFTER_DEPTH_SIZE) for view in pair]
         for pair in clip.scene_range.astype(np.float32)
     ]
-    return Sequences(
-        baseline=np.array([clip.baseline], np.float32),
-        positions=np.array([clip.positions @ remount.matrix.T], np.float32),
-        poses=np.array([poses[:, 0]], np.float32),
-        assumed=np.array([carried_forward(poses)], np.float32),
-        scene_range=np.nan_to_num(np.array([ranges], np.float16)),
-        joints=np.array([[pair.joints for pair in found]]),
-        features=np.array([[pair.features for pair in found]], np.float16),
-    )
+    row = {
+        "worn": np.array(clip.worn),
+        "mapped": np.array(clip.mapped),
+        "baseline": np.array(clip.baseline, np.float32),
+        "positions": np.array(clip.positions @ remount.matrix.T, np.float32),  # (N, 22, 3)
+        "map_from_helmet": np.array(poses, np.float32),  # (N, 3, 4, 4)
+        "assumed": np.array(carried_forward(poses), np.float32),  # (N, 4, 4)
+        "scene_range": np.nan_to_num(np.array(ranges, np.float16)),  # (N, 2, h, w)
+        "joints": with_rays(np.array([pair.joints for pair in found])),  # (N, 2, 22, 6)
+        "features": np.array([pair.features for pair in found], np.float16),  # (N, 2, F)
+    }
+    if with_maps:
+        heatmaps = np.array([pair.heatmaps for pair in found]).clip(0, 1)
+        stereo = [dense_range(pair, float(clip.baseline), heatmaps.shape[-1]) for pair in pairs]
+        row["heatmaps"] = np.rint(HEATMAP_LEVELS * heatmaps).astype(np.uint8)  # (N, 2, 22, h, w)
+        row["stereo_range"] = np.array(stereo, np.float16)  # (N, 2, h, w)
+    return row

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from ego_pose_ros.geometry.derived_joints import complete
 from ego_pose_ros.geometry.lens import Lens
 from ego_pose_ros.geometry.rig import Rig
-from ego_pose_ros.geometry.skeleton import JOINT, JOINT_COUNT
-from ego_pose_ros.geometry.transforms import axes_from, rigid
+from ego_pose_ros.geometry.skeleton import JOINT_COUNT
+from ego_pose_ros.geometry.transforms import rigid
 from ego_pose_ros.geometry.virtual import Resampler, depth_rays, view_resamplers
 from ego_pose_ros.recordings.unrealego import Sequence, read_split
 from ego_pose_ros.recordings.unrealego.layout import unreadable
@@ -21,15 +22,6 @@ from ego_pose_ros.training.clip_sources import ClipLabels, ClipView
 
 _OFFSETS = labelled_frames(CLIP_FRAMES) - labelled_frames(1)
 _STRIDE = int(_OFFSETS[1])
-# Medians of the simulator's bodies. The trunk's joints are forward, left and up from between the
-# hips, in lengths of the line from there to the neck. A hand's length is in forearms.
-_TRUNK = {
-    "pelvis": (0.013, 0, 0.037),
-    "spine_low": (-0.08, 0, 0.171),
-    "spine_mid": (-0.05, 0, 0.442),
-    "spine_upper": (-0.062, 0, 0.678),
-}
-_HAND = 0.74
 # A depth image is usable if this share of enough pixels that face the floor agree on its scale.
 _FLOOR_PIXELS, _FLOOR_SHARE, _FLOOR_TOLERANCE = 20, 0.6, 0.04
 
@@ -51,7 +43,7 @@ class UnrealEgoClip:
         earlier = self.numbers[:, None] - (0, DEPTH_LAG_FRAMES, DEPTH_LAG_FRAMES + 1)
         needed, rows = np.unique(np.maximum(earlier, self.sequence.numbers[0]), return_inverse=True)
         labels, rows = self.sequence.labels(needed.tolist()), rows.reshape(earlier.shape)
-        positions, measured = self._completed(labels.positions[rows[:, 0]])
+        positions = self._completed(labels.positions[rows[:, 0]])
         poses, rig = labels.map_from_helmet[rows], self.sequence.rig()
         ranges = [
             scene_range(rig, self.sequence.depth(number), floor)
@@ -68,14 +60,13 @@ class UnrealEgoClip:
             map_from_helmet=poses,
             scene_range=np.array(ranges, np.float16),
             unobstructed=np.ones((CLIP_FRAMES, 2, JOINT_COUNT), bool),
-            measured=measured,
             mapped=mapped,
         )
 
     def view(self, frame: int, side: int) -> ClipView:
         """Of one of its frames."""
         number, rig = int(self.numbers[frame]), self.sequence.rig()
-        positions, measured = self._completed(self.sequence.labels([number]).positions)
+        positions = self._completed(self.sequence.labels([number]).positions)
         # Rounded, so that sequences whose fitted rigs differ only by noise share their pixel maps.
         axes = tuple(rig.helmet_from_camera[:, :3, :3].round(4).flat)
         resampler = _resamplers(rig.lenses, axes)[side]
@@ -84,17 +75,16 @@ class UnrealEgoClip:
             slots=np.where(resampler.covered, Slot.WALL, Slot.NOTHING).astype(np.uint8),
             offsets=positions[0] - rig.helmet_from_camera[side, :3, 3],
             unobstructed=np.ones(JOINT_COUNT, bool),
-            measured=measured,
             worn=True,
             segmented=False,
         )
 
-    def _completed(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _completed(self, positions: np.ndarray) -> np.ndarray:
         filled = complete(positions)
         if not np.isfinite(filled).all():
             where = f"frames {self.numbers[0]} to {self.numbers[-1]}"
             raise unreadable(self.sequence.path, f"a joint is NaN in the labels of {where}")
-        return filled, np.isfinite(positions).all(axis=(0, 2))
+        return filled
 
 
 def read_split_clips(split: Path) -> list[UnrealEgoClip]:
@@ -109,22 +99,6 @@ def read_split_clips(split: Path) -> list[UnrealEgoClip]:
             clips += [UnrealEgoClip(sequence, start + phase) for phase in range(_STRIDE)]
     clips[0].view(0, 0)  # a missing calibration is refused now, not in a loader's process
     return clips
-
-
-def complete(positions: np.ndarray) -> np.ndarray:
-    """Joints (T, 22, 3) with any NaN pelvis, spine or fingertip derived from the other joints."""
-    at = {name: positions[:, index] for name, index in JOINT.items()}
-    hips = (at["left_hip"] + at["right_hip"]) / 2
-    up = at["neck"] - hips
-    left = at["left_hip"] - at["right_hip"] + at["left_shoulder"] - at["right_shoulder"]
-    axes = axes_from(up, left) * np.linalg.norm(up, axis=1)[:, None, None]
-    derived = positions.copy()
-    for name, offset in _TRUNK.items():
-        derived[:, JOINT[name]] = hips + axes @ np.array(offset)
-    for side in ("left", "right"):
-        wrist, elbow = at[f"{side}_wrist"], at[f"{side}_elbow"]
-        derived[:, JOINT[f"{side}_fingertip"]] = wrist + _HAND * (wrist - elbow)
-    return np.where(np.isnan(positions), derived, positions)
 
 
 def scene_range(

@@ -26,5 +26,5 @@ def load_weights(name: str, network: nn.Module, model: Path) -> None:
     except (OSError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(
             f"Cannot take the {name} from {model / WEIGHTS_FILE} ({str(error).splitlines()[0]}). "
-            "Start from a folder that `ego-pose train` wrote, or from `default`."
+            "Start from a folder that `ego-pose train` wrote, or from a shipped model."
         ) from error

@@ -1,69 +1,84 @@
 """The lifter's examples: causal windows, with depth as late and as flawed as the mapper's."""
 
+from pathlib import Path
+
 import numpy as np
 from torch.utils.data import Dataset
 
 from ego_pose_ros.geometry.skeleton import MIRRORED
 from ego_pose_ros.geometry.transforms import unit
-from ego_pose_ros.pose.model import LifterInput, blind, with_rays
+from ego_pose_ros.pose.model import LifterInput, blind
 from ego_pose_ros.records import PATH_FRAMES, WINDOW_FRAMES
 from ego_pose_ros.simulation.clips import CLIP_FRAMES
 from ego_pose_ros.training.paths import path_to
-from ego_pose_ros.training.sequences import Sequences
+from ego_pose_ros.training.sequences import HEATMAP_LEVELS, mapped
 
 _NO_MAPPING_SHARE = 0.2
 _ONE_CAMERA_SHARE = 0.3  # of those
 _LOST_FRAME_SHARE = 0.15
 _MIRROR = np.array([1, -1, 1, 1], np.float32)
 # The first frames of a clip give windows padded with its first, as at start-up. A few suffice.
-_LAST_FRAMES = (
-    0,
-    2,
-    3,
-    *range(WINDOW_FRAMES - 1, CLIP_FRAMES),
-    *range(WINDOW_FRAMES - 1, CLIP_FRAMES),
-)
+_LAST_FRAMES = (*range(CLIP_FRAMES), *range(WINDOW_FRAMES - 1, CLIP_FRAMES))
+# A lifter could recognise the training clip by its features. Ours drops them itself.
+_DROPPED_FEATURES = 0.3
 
 
 class Windows(Dataset[dict[str, np.ndarray]]):
-    """Windows of sequences. As with `Views`, the index seeds the augmentation."""
+    """A lifter's `inputs` for windows of `length` frames, and each frame's true `positions`.
 
-    def __init__(self, sequences: Sequences, augment: bool) -> None:
-        self._sequences, self._augment = sequences, augment
-        self._joints = np.stack([with_rays(joints) for joints in sequences.joints])
+    As with `Views`, the index seeds the augmentation.
+    """
+
+    def __init__(
+        self, detections: dict[str, Path], inputs: tuple[str, ...], length: int, augment: bool
+    ) -> None:
+        self._paths, self._inputs, self._length, self._augment = detections, inputs, length, augment
+        self._clips = np.flatnonzero(mapped(detections["worn"]))
 
     def __len__(self) -> int:
-        return len(self._joints) * len(_LAST_FRAMES)
+        return len(self._clips) * len(_LAST_FRAMES)
 
     def __getitem__(self, index: int) -> dict[str, np.ndarray]:
-        data = self._sequences
-        clip, choice = divmod(index % len(self), len(_LAST_FRAMES))
+        row, choice = divmod(index % len(self), len(_LAST_FRAMES))
+        clip = {key: mapped(path)[self._clips[row]] for key, path in self._paths.items()}
         last = _LAST_FRAMES[choice]
         steps = np.arange(last - PATH_FRAMES + 1, last + 1)
-        frames = np.maximum(steps[-WINDOW_FRAMES:], 0)
-        path = path_to(data.assumed[clip, last], data.poses[clip, np.maximum(steps, 0)])
+        frames, tracked = np.maximum(steps[-self._length :], 0), clip["mapped"] and last > 0
+        path = path_to(clip["assumed"][last], clip["map_from_helmet"][np.maximum(steps, 0), 0])
+        scene_range = clip["scene_range"][frames].astype(np.float32)
         window = LifterInput(
-            joints=self._joints[clip, frames],
-            features=data.features[clip, frames].astype(np.float32),
-            scene_range=data.scene_range[clip, frames].astype(np.float32),
-            depth_valid=frames < last,
-            floor=data.assumed[clip, last, 2] * (last > 0),
-            now_from_past=path * ((steps >= 0) & (last > 0))[:, None, None],
-            baseline=np.array(data.baseline[clip]),
+            joints=clip["joints"][frames],
+            features=clip["features"][frames].astype(np.float32),
+            scene_range=scene_range,
+            depth_valid=(frames < last) & scene_range.any(axis=(1, 2, 3)),
+            floor=clip["assumed"][last, 2] * tracked,
+            now_from_past=path * ((steps >= 0) & tracked)[:, None, None],
+            baseline=np.array(clip["baseline"]),
         )
-        positions = data.positions[clip, last]
+        if "heatmaps" in self._inputs:
+            stereo_range = clip["stereo_range"][last].astype(np.float32)
+            window = window._replace(heatmaps=clip["heatmaps"][frames], stereo_range=stereo_range)
+        positions = clip["positions"][frames]
         if self._augment:
             rng = np.random.default_rng(index)
             if rng.random() < 0.5:
-                window, positions = mirrored(window), positions[MIRRORED] * _MIRROR[:3]
+                window, positions = mirrored(window), positions[:, MIRRORED] * _MIRROR[:3]
             _spoil(window, rng)
-        return {**window._asdict(), "positions": positions}
+        window.scene_range[~window.depth_valid] = 0
+        if window.heatmaps is not None:
+            window = window._replace(heatmaps=window.heatmaps * np.float32(1 / HEATMAP_LEVELS))
+        return {key: getattr(window, key) for key in self._inputs} | {"positions": positions}
 
 
 def mirrored(window: LifterInput) -> LifterInput:
     """One window with left and right swapped. The detector sees a right view mirrored already."""
     joints = window.joints[:, ::-1, MIRRORED]
     joints[..., 1] *= -1
+    if window.heatmaps is not None and window.stereo_range is not None:
+        window = window._replace(
+            heatmaps=window.heatmaps[:, ::-1, :, :, ::-1].take(MIRRORED, axis=2),
+            stereo_range=window.stereo_range[::-1, :, ::-1].copy(),
+        )
     return window._replace(
         joints=joints,
         features=window.features[:, ::-1].copy(),
@@ -86,11 +101,16 @@ def _spoil(window: LifterInput, rng: np.random.Generator) -> None:
     window.baseline[...] *= rng.normal(1, 0.01)
 
     mapping = rng.random() > _NO_MAPPING_SHARE
-    window.depth_valid[...] &= mapping & (rng.random(WINDOW_FRAMES) > _LOST_FRAME_SHARE)
+    window.depth_valid[...] &= mapping & (rng.random(len(rays)) > _LOST_FRAME_SHARE)
     window.floor[...] *= mapping
     window.now_from_past[...] *= mapping
     if not mapping and rng.random() < _ONE_CAMERA_SHARE:
-        blind(window.joints, window.features, int(rng.integers(2)))
+        blind(window, int(rng.integers(2)))
+        if window.stereo_range is not None:
+            window.stereo_range[...] = 0
+    if window.heatmaps is not None:
+        kept = rng.random(window.features.shape, np.float32) > _DROPPED_FEATURES
+        window.features[...] *= kept / np.float32(1 - _DROPPED_FEATURES)
     scale = rng.normal(1, 0.015)
     if window.floor.any():
         window.floor[:3] = unit(window.floor[:3] + rng.normal(0, 0.012, 3))

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
 import cv2
@@ -16,7 +16,7 @@ from ego_pose_ros.geometry.transforms import apply, invert
 from ego_pose_ros.recordings.unrealego import layout
 from ego_pose_ros.recordings.unrealego.cameras import Placement, build_rig, lens_files
 from ego_pose_ros.recordings.unrealego.labels import LabelFile, Labels, read_label_file
-from ego_pose_ros.records import StereoFrame
+from ego_pose_ros.records import BenchmarkFrame, StereoFrame
 
 FPS = 25
 _REAL_IMAGE_SIZE = (872, 872)
@@ -88,7 +88,9 @@ class Sequence:
     def frames(self) -> Iterator[StereoFrame]:
         """Every frame, in order."""
         for number in self.numbers:
-            yield StereoFrame(number * 10**9 // FPS, self.image(number, 0), self.image(number, 1))
+            extras = BenchmarkFrame(self.placement.helmet_from_device, partial(self.depth, number))
+            left, right = self.image(number, 0), self.image(number, 1)
+            yield StereoFrame(number * 10**9 // FPS, left, right, extras)
 
     def image(self, number: int, side: int) -> np.ndarray:
         """One camera's RGB image."""

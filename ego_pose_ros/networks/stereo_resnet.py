@@ -1,0 +1,74 @@
+"""The papers' 2D module: UnrealEgo's stereo heatmap network on a ResNet-18."""
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ego_pose_ros.geometry.skeleton import JOINT_COUNT
+from ego_pose_ros.networks.detector import PairOutput, cell_centres, moments
+
+BACKBONE = "resnet18.a1_in1k"
+VIEW_SIZE = 256
+FEATURES = 512
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_USUAL_LOG_RANGE = -0.5
+
+
+class StereoHeatmaps(nn.Module):
+    """One encoder sees each view, and one decoder sees both. It gives `maps` maps for each."""
+
+    def __init__(self, maps: int, imagenet: bool) -> None:
+        super().__init__()
+        self.encoder = timm.create_model(
+            BACKBONE, pretrained=imagenet, features_only=True, out_indices=(1, 2, 3, 4)
+        )
+        # Coarsest first. The 516 is the authors', and their checkpoints need it.
+        self.skips = nn.ModuleList(
+            _conv(a, b, 1) for a, b in ((1024, 1024), (512, 516), (256, 256), (128, 128))
+        )
+        self.merges = nn.ModuleList(
+            _conv(a, b, 3) for a, b in ((1540, 1024), (1280, 512), (640, 512))
+        )
+        self.head = nn.Conv2d(512, 2 * maps, 1)
+
+    def forward(self, pairs: Tensor) -> tuple[Tensor, Tensor]:
+        """Maps (B, 2, K, 64, 64) and features (B, 2, 512, 8, 8), of RGB uint8 (B, 2, H, W, 3)."""
+        images = pairs.flatten(0, 1).float() / 255
+        images = (images - images.new_tensor(_MEAN)) / images.new_tensor(_DEVIATION)
+        scales = [s.unflatten(0, (-1, 2)) for s in self.encoder(images.permute(0, 3, 1, 2))[::-1]]
+        maps, *finer = (skip(s.flatten(1, 2)) for skip, s in zip(self.skips, scales, strict=True))
+        for merge, skipped in zip(self.merges, finer, strict=True):
+            maps = functional.interpolate(maps, None, 2.0, "bilinear", align_corners=True)
+            maps = merge(torch.cat([maps, skipped], 1))
+        return self.head(maps).float().unflatten(1, (2, -1)), scales[0]
+
+
+class StereoResNet(nn.Module):
+    """That network as a detector of 22 joints, with one more map for the body mask."""
+
+    view_size, features, heatmap_size = VIEW_SIZE, FEATURES, VIEW_SIZE // 4
+    cells: Tensor
+
+    def __init__(self, imagenet: bool) -> None:
+        super().__init__()
+        self.network = StereoHeatmaps(JOINT_COUNT + 1, imagenet)
+        self.register_buffer("cells", cell_centres(self.heatmap_size), persistent=False)
+
+    def pair(self, views: Tensor) -> PairOutput:
+        """Run on RGB uint8 (B, 2, VIEW_SIZE, VIEW_SIZE, 3).
+
+        The network judges neither range nor visibility: a heatmap's peak stands for being seen.
+        """
+        maps, features = self.network(views)
+        heatmaps = maps[:, :, :JOINT_COUNT]
+        peaks = heatmaps.flatten(3).amax(-1, keepdim=True).clamp(min=1e-6)
+        weights = (heatmaps.flatten(3) / peaks - 0.3).clamp(min=1e-9)
+        coordinates, log_spread = moments(weights / weights.sum(-1, keepdim=True), self.cells)
+        scalars = [torch.full_like(peaks, _USUAL_LOG_RANGE), log_spread[..., None]]
+        joints = torch.cat([coordinates, *scalars, peaks.clamp(max=1)], -1)
+        return PairOutput(joints, features.mean((3, 4)), maps[:, :, JOINT_COUNT], heatmaps)
+
+
+def _conv(inputs: int, outputs: int, kernel: int) -> nn.Module:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2), nn.ReLU(True))
