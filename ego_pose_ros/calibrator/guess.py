@@ -36,7 +36,7 @@ def first_guess(
     right_from_left = candidates[best]
 
     numbered = list(pairs)
-    for view, turn in zip(shared, turns[gaps[best].argmin(axis=1)], strict=True):
+    for view, turn in zip(shared.tolist(), turns[gaps[best].argmin(axis=1)], strict=True):
         left, right = pairs[view]
         numbered[view] = left, Sighting(right.points @ turn.T, right.pixels)
     from_right = invert(right_from_left) @ poses[:, 1]

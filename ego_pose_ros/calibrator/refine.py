@@ -2,7 +2,6 @@
 
 from itertools import islice
 
-import numpy as np
 from scipy.spatial.transform import Rotation
 from tqdm import tqdm
 
@@ -37,9 +36,9 @@ def refine(recording: Recording) -> Flex:
         turned = Rotation.from_rotvec(flex.turns) * turned
         whole = Flex(turned.as_rotvec(), flex.sigma, flex.matches)
         rig = whole.mended(recording.rig)
-        if flex.degrees < _SETTLED_DEGREES:
+        if (step := flex.degrees) < _SETTLED_DEGREES:
             break
-    if (doubt := max(np.max(flex.sigma), flex.degrees - _SETTLED_DEGREES)) > _MAX_SIGMA_DEGREES:
+    if (doubt := max(whole.sigma.max(), step - _SETTLED_DEGREES)) > _MAX_SIGMA_DEGREES:
         raise InputError(
             f"{recording.path} fixes the rotation only to {doubt:.2f} degrees. Walk about a "
             "well-lit, furnished room for longer, turning your head slowly."

@@ -12,7 +12,7 @@ from ego_pose_ros.geometry.virtual import Resampler
 _FINENESS = 2
 _DETAIL = _FINENESS * PIXELS_PER_RADIAN
 _REACH = 5  # of a patch, from its centre
-_USUAL_RANGE = 1.6
+_USUAL_RANGE = 2.1
 # From here outward a dark region may be the lens's rim, which is no part of the scene.
 _RIM_ANGLE, _DARK = np.radians(65), 16
 _MIN_CORRELATION = 0.9
@@ -57,7 +57,7 @@ class CornerMatcher:
         if corners is None:
             return Matches(np.empty((2, 0, 3)), np.empty(0))
         starts = 2 * corners.reshape(-1, 2)
-        guesses = starts - np.float32([_DETAIL * self._baseline / _USUAL_RANGE / 1.3, 0])
+        guesses = starts - np.array([_DETAIL * self._baseline / _USUAL_RANGE, 0], np.float32)
         ends, _, _ = cv2.calcOpticalFlowPyrLK(
             *details, starts, guesses, None, None, (11, 11), 2,
             (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.1),
@@ -78,7 +78,9 @@ def _detail(grey: np.ndarray) -> np.ndarray:
     """The image at even brightness and contrast."""
     mean = cv2.blur(grey, (15, 15))
     contrast = cv2.add(cv2.blur(cv2.absdiff(grey, mean), (15, 15)), 4)
-    detail = cv2.divide(cv2.subtract(grey, mean, dtype=cv2.CV_16S), contrast, scale=45, dtype=3)
+    detail = cv2.divide(
+        cv2.subtract(grey, mean, dtype=cv2.CV_16S), contrast, scale=45, dtype=cv2.CV_16S
+    )
     return cv2.add(detail, 128, dtype=cv2.CV_8U)
 
 
@@ -92,7 +94,7 @@ def _align(
     """
     left, right = (cv2.GaussianBlur(grey.astype(np.float32), (3, 3), 0) for grey in greys)
     down, across = np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1].reshape(2, -1)
-    shapes = np.float32([np.ones_like(down), across, down])
+    shapes = np.array([np.ones_like(down), across, down], np.float32)
     places = starts[:, :1] + shapes[1], starts[:, 1:] + shapes[2]
     patch, x, y = (
         cv2.remap(image, *places, cv2.INTER_NEAREST)
