@@ -47,6 +47,7 @@ def test_a_player_does_not_wait_for_a_recorder_that_takes_no_images():
 def test_parameters_of_the_wrong_kind_are_named_and_left_out():
     good = {"calibration": ["a", "b"], "threads": 1}
     assert sift(PoseSettings, good | {"segmenter": "sam", "use_sim_time": True}) == (good, [])
+    assert sift(PoseSettings, {"cam0": "Right", "model": "M"})[0] == {"cam0": "right", "model": "M"}
     for bad in ({"calibration": [1]}, {"model": ["a"]}, {"threads": True}, {"Threads": 1}):
         values, (fault,) = sift(PoseSettings, bad)
         assert not values

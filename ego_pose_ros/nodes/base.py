@@ -1,19 +1,20 @@
 """What every node does: read its settings, publish, report its health, and survive bad input."""
 
 import gc
+import os
 import re
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import cv2
 import rclpy
 from diagnostic_msgs.msg import DiagnosticStatus
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from rclpy.signals import SignalHandlerOptions
@@ -24,6 +25,7 @@ from ego_pose_ros.errors import InputError
 from ego_pose_ros.messages.fields import Message
 from ego_pose_ros.messages.fields import time as time_fields
 from ego_pose_ros.messages.topics import LATCHED, NAMESPACE, TYPES, Outbox
+from ego_pose_ros.nodes.inbox import Inbox
 from ego_pose_ros.nodes.settings import sift
 from ego_pose_ros.nodes.wire import fill, message_class, qos
 
@@ -31,8 +33,6 @@ Settings = TypeVar("Settings")
 _REPORT_SECONDS = 1.0
 _REPEAT_SECONDS = 30.0
 _NO_FIGURES = str.maketrans("", "", "0123456789.")
-# Work starts after this many callbacks even if more are waiting.
-_MAX_BACKLOG = 32
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -43,6 +43,7 @@ class HelmetNode(Node):
         super().__init__(
             name, namespace=NAMESPACE, automatically_declare_parameters_from_overrides=True
         )
+        self.inbox = Inbox(self)
         self.finished = False
         self.received = 0
         self.figures: dict[str, object] = {}  # one that is None is not reported
@@ -165,6 +166,18 @@ class HelmetNode(Node):
         self.publish({"/diagnostics": {"header": {"stamp": stamp}, "status": [status]}})
 
 
+def give_way(niceness: int) -> None:
+    """Let other processes go first. Linux ranks each thread by itself, and DDS has several."""
+    for task in Path("/proc/self/task").iterdir():
+        with suppress(OSError):  # the thread has ended, or may not be changed
+            thread = int(task.name)
+            os.setpriority(
+                os.PRIO_PROCESS, thread, os.getpriority(os.PRIO_PROCESS, thread) + niceness
+            )
+            # A batch thread that wakes does not interrupt the one that is running.
+            os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
+
+
 def run_node(make: Callable[[], HelmetNode]) -> None:
     """Run a node until it finishes or is interrupted. A second interrupt cannot spoil its exit."""
     stop = threading.Event()
@@ -181,18 +194,11 @@ def run_node(make: Callable[[], HelmetNode]) -> None:
     node = make()
     # A full collection would walk every library's objects, in the middle of some frame.
     gc.freeze()
-    executor = SingleThreadedExecutor()
-    executor.add_node(node)
     try:
         wait = 0.0
         while not (stop.is_set() or node.finished):
-            for _ in range(_MAX_BACKLOG):
-                before = node.received
-                executor.spin_once(wait)
-                wait = 0.0
-                if node.received == before:
-                    break
-            wait = max(0.0, node.work())
+            node.inbox.receive(wait)
+            wait = node.work()
             node.report()
     finally:
         # Python drops its handlers as it exits, but leaves ignored signals ignored.

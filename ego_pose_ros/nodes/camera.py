@@ -78,7 +78,7 @@ class CameraNode(HelmetNode):
                 "There is nothing to play. Set the parameter 'input' to a recording or a camera."
             )
         if is_live(inputs):
-            self._live = LiveCameras(settings, self.create_guard_condition(lambda: None).trigger)
+            self._live = LiveCameras(settings, self.inbox.wake)
             self._rig = self._live.rig
         else:
             named = (settings.input_left_topic, settings.input_right_topic)

@@ -10,6 +10,7 @@ from ego_pose_ros.messages.fields import Frames
 from ego_pose_ros.messages.topics import CAMERA_TOPICS
 
 Paths = str | list[str]
+_KEYWORDS = ("cam0", "device", "segmenter", "camera_format")
 _ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
 
@@ -103,7 +104,7 @@ def sift(kind: Any, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]
             default, several = own[name].default, own[name].type == Paths
             items = value if several and isinstance(value, list) else [value]
             if all(type(item) is type(default) for item in items):
-                values[name] = value
+                values[name] = value.lower() if name in _KEYWORDS else value
             else:
                 faults.append(f"The parameter '{name}' must be like {default!r}, not {value!r}.")
         elif name not in known and not name.startswith(_ROS_PARAMETERS):
