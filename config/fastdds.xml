@@ -1,8 +1,8 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!--
-  Fast DDS's default shared-memory segment is smaller than one camera image, so frames are lost or
-  late. The launch files use this profile unless FASTRTPS_DEFAULT_PROFILES_FILE is already set.
-  Point that variable here for the camera drivers too.
+  A publisher's default shared-memory segment, 512 kB, is smaller than one camera image, so frames
+  are lost or late. The launch files use this profile unless FASTRTPS_DEFAULT_PROFILES_FILE is
+  already set. Point that variable here for the camera drivers too.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
