@@ -67,16 +67,16 @@ LIFTERS = {
     "stereo_video": Method(
         StereoVideo,
         paper_losses.stereo_video_loss,
-        Schedule(7000, 32, 3e-3, 0.1),
+        Schedule(4000, 32, 5e-3, 0.1),
         Published(10, 32, 2e-4),
     ),
     "jswap": Method(
-        Jswap, paper_losses.jswap_loss, Schedule(6000, 64, 3e-3, 0.1), Published(500, 32, 1e-4, 0)
+        Jswap, paper_losses.jswap_loss, Schedule(4000, 64, 6e-3, 0.1), Published(500, 32, 1e-4, 0)
     ),
     "autoencoder": Method(
         Autoencoder,
         paper_losses.autoencoder_loss,
-        Schedule(3000, 64, 3e-3, 0.1),
+        Schedule(3000, 64, 1.5e-2, 0.1),
         Published(10, 16, 1e-3),
     ),
 }

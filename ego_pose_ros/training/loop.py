@@ -21,7 +21,7 @@ from ego_pose_ros.errors import InputError
 from ego_pose_ros.training.optimiser import Muon
 
 Loss = Callable[[nn.Module, dict[str, Tensor]], dict[str, Tensor]]
-_VALIDATIONS, _VALIDATION_EXAMPLES = 10, 2000
+_VALIDATIONS, _VALIDATION_EXAMPLES = 8, 800
 _CHECKPOINT_EVERY = timedelta(minutes=2)
 
 
@@ -98,10 +98,7 @@ class _Stage(lightning.LightningModule):
 
 
 class _Progress(lightning.Callback):
-    """A bar over the whole schedule, a line for each validation, and the last checkpoint."""
-
-    def __init__(self, checkpoint: Path) -> None:
-        self._checkpoint = checkpoint
+    """A bar over the whole schedule, also after resuming, and a line for each validation."""
 
     def on_train_start(self, trainer: lightning.Trainer, *_: Any) -> None:
         hidden = None if trainer.is_global_zero else True
@@ -119,8 +116,21 @@ class _Progress(lightning.Callback):
         if trainer.is_global_zero:
             tqdm.write(f"step {trainer.global_step} of {trainer.max_steps}: {shown}", sys.stderr)
 
-    def on_train_end(self, trainer: lightning.Trainer, *_: Any) -> None:
+    def on_train_end(self, *_: Any) -> None:
         self._bar.close()
+
+
+class _Ending(lightning.Callback):
+    """Stops at the deadline, and saves. Lightning's timer would count earlier commands' time."""
+
+    def __init__(self, checkpoint: Path, deadline: float | None) -> None:
+        self._checkpoint, self._deadline = checkpoint, deadline
+
+    def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:  # type: ignore[override]
+        if self._deadline is not None:
+            trainer.should_stop = trainer.strategy.broadcast(time.monotonic() > self._deadline)
+
+    def on_train_end(self, trainer: lightning.Trainer, *_: Any) -> None:
         trainer.save_checkpoint(self._checkpoint, weights_only=False)  # with the optimiser's state
 
 
@@ -146,7 +156,7 @@ def fit(
 
     Raises `TimeUpError` if the deadline comes before the schedule's end.
     """
-    checkpoint, deadline = folder / "last.ckpt", computer.deadline
+    checkpoint = folder / "last.ckpt"
     if (gpus := torch.cuda.device_count()) and gpus < computer.devices:
         raise InputError(f"This computer has {gpus} GPUs, not {computer.devices}. Ask for fewer.")
     saver = ModelCheckpoint(
@@ -160,15 +170,12 @@ def fit(
         use_distributed_sampler=False,  # each process has its own random order
         precision="bf16-mixed" if gpus and torch.cuda.is_bf16_supported() else "32-true",
         max_steps=schedule.steps,
-        max_time=None
-        if deadline is None
-        else timedelta(seconds=max(0, deadline - time.monotonic())),
         val_check_interval=max(1, schedule.steps // _VALIDATIONS),
         check_val_every_n_epoch=None,
         num_sanity_val_steps=0,
         gradient_clip_val=5.0,
         logger=CSVLogger(folder, name="log"),
-        callbacks=[saver, _Progress(checkpoint)],
+        callbacks=[saver, _Progress(), _Ending(checkpoint, computer.deadline)],
         enable_progress_bar=False,
         enable_model_summary=False,
     )

@@ -18,8 +18,8 @@ _MASK_WEIGHT = 0.01
 def pose_loss(found: Tensor, true: Tensor) -> Tensor:
     """Equations 9 to 11, for poses (..., 22, 3) in metres."""
     mpjpe = _CENTIMETRES * (found - true).norm(dim=-1).mean()
-    bones = (pose[..., BONES[:, 1], :] - pose[..., BONES[:, 0], :] for pose in (found, true))
-    cosine = -cosine_similarity(*bones, dim=-1).sum(-1).mean()
+    bones = [pose[..., BONES[:, 1], :] - pose[..., BONES[:, 0], :] for pose in (found, true)]
+    cosine = -cosine_similarity(bones[0], bones[1], dim=-1).sum(-1).mean()
     return _POSE_WEIGHT * (mpjpe + _COSINE_WEIGHT * cosine)
 
 
