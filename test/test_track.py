@@ -159,4 +159,4 @@ sys.exit(main())
     assert subprocess.run([*command, "--no-mapping"]).returncode == 0
     refused = subprocess.run(command, capture_output=True, text=True)
     assert refused.returncode == 2
-    assert 'pip install ".[mapping]"' in refused.stderr
+    assert 'pip install "ego_pose_ros[mapping]"' in refused.stderr

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 
 from ego_pose_ros import InputError, PoseTracker, Status
@@ -162,3 +163,16 @@ def test_the_floor_is_carried_forward_but_not_for_long():
     stale.add_scene(level_scene(0.0))
     assert not stale.lifter_input().floor.any()
     assert not stale.lifter_input().depth_valid.any()
+
+
+def test_a_model_of_format_1_still_tracks(rig, frames, tmp_path):
+    """Its detector has no heatmaps, and its manifest only a version and figures."""
+    shutil.copy(SHIPPED / "default/lifter.onnx", tmp_path)
+    detector = onnx.load(SHIPPED / "default/detector.onnx")
+    del detector.graph.output[3:]
+    onnx.save(detector, tmp_path / "detector.onnx")
+    (tmp_path / "model.json").write_text('{"format_version": 1, "detector_steps": 6250}')
+    old, new = (
+        PoseTracker(rig, m).step(frames[0].left, frames[0].right, 0) for m in (tmp_path, None)
+    )
+    np.testing.assert_allclose(old.positions, new.positions, atol=1e-6)

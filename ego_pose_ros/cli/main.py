@@ -18,7 +18,7 @@ from ego_pose_ros.cli import (
     track,
     train,
 )
-from ego_pose_ros.errors import InputError
+from ego_pose_ros.errors import InputError, install_remedy
 
 # Each module has `add_arguments` and `run`, and imports heavy libraries only inside `run`.
 _COMMANDS = (
@@ -35,11 +35,9 @@ _COMMANDS = (
     import_model,
 )
 _REMEDIES = {
-    "pycolmap open3d": 'Run pip install ".[mapping]" in the source folder, or pass --no-mapping.',
+    "pycolmap open3d": f"{install_remedy('mapping')}, or pass --no-mapping.",
     "rclpy": "Use ./run, or source a ROS 2 workspace in which this package is built.",
-    "torch timm lightning onnx onnxscript safetensors embreex PIL": (
-        'Run pip install ".[train]" in the source folder.'
-    ),
+    "torch timm lightning onnx onnxscript safetensors embreex PIL": f"{install_remedy('train')}.",
 }
 
 

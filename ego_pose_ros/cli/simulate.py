@@ -29,6 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="recording: its rig (default: a random one)",
     )
+    add(
+        "--mount",
+        type=float,
+        nargs=2,
+        metavar=("CM", "DEGREES"),
+        help="recording: the cameras' distance from the brow and tilt toward the body",
+    )
     add("--category", help="recording: the kind of motion, such as walk, desk or stairs")
     add("--passer-by", action="store_true", help="recording: someone else walks past")
     add("--blank-floor", action="store_true", help="recording: the floor has no texture")
@@ -40,6 +47,7 @@ def run(options: argparse.Namespace) -> None:
 
     from ego_pose_ros.geometry.calibration import format_rig, load_rig
     from ego_pose_ros.simulation.assets import MOTION_FPS
+    from ego_pose_ros.simulation.body import Placing
     from ego_pose_ros.simulation.clips import write_clip
     from ego_pose_ros.simulation.motions import write_motions
     from ego_pose_ros.simulation.recording import Script, write_recording
@@ -47,7 +55,8 @@ def run(options: argparse.Namespace) -> None:
 
     source = Source(options.assets, options.split, options.seed)
     if jobs := options.clips or options.motions:
-        if options.calibration or options.category or options.passer_by or options.blank_floor:
+        scene = options.category or options.passer_by or options.blank_floor
+        if options.calibration or options.mount or scene:
             raise InputError("Clips cover every rig, motion and scene. Drop a recording's options.")
         work = partial(
             write_clip if options.clips else write_motions, source, options.out, options.unusual
@@ -59,8 +68,17 @@ def run(options: argparse.Namespace) -> None:
             raise InputError("--unusual is for clips. Drop it, or give --clips.")
         camchain = format_rig(load_rig(options.calibration)) if options.calibration else None
         frames = max(1, round(options.seconds * MOTION_FPS))
+        placing = options.mount and Placing(options.mount[0] / 100, options.mount[1])
+        if placing and not (0 <= placing.ahead <= 0.5 and abs(placing.tilt) <= 90):
+            raise InputError("Give a --mount of 0 to 50 cm, and -90 to 90 degrees.")
         script = Script(
-            source, frames, options.category, camchain, options.passer_by, options.blank_floor
+            source,
+            frames,
+            options.category,
+            camchain,
+            options.passer_by,
+            options.blank_floor,
+            placing,
         )
         progress = partial(tqdm, total=script.frames, unit="frame", disable=None)
         write_recording(script, options.out, options.workers, progress)

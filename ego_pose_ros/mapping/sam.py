@@ -13,7 +13,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ego_pose_ros.errors import InputError
+from ego_pose_ros.errors import InputError, install_remedy
 from ego_pose_ros.records import BodyView
 
 HUB_MODELS = ("facebook/sam-vit-base", "facebook/sam-vit-large", "facebook/sam-vit-huge")
@@ -55,9 +55,7 @@ _RENAMES = (
 def check_sam(source: str) -> None:
     """Refuse what would stop `SamSegmenter(source)`, as far as is known without loading it."""
     if missing := [name for name in _LIBRARIES if find_spec(name) is None]:
-        raise InputError(
-            f'SAM needs {", ".join(missing)}. Run pip install ".[sam]" in the source folder.'
-        )
+        raise InputError(f"SAM needs {', '.join(missing)}. {install_remedy('sam')}.")
     if source in HUB_MODELS:
         return
     path = Path(source).expanduser()

@@ -33,8 +33,16 @@ class Body:
         return float(self.vertices[_EYE_VERTICES, 2].mean())
 
 
-def random_body(assets: Assets, rng: np.random.Generator) -> Body:
-    """A blend of two of the split's bodies, with the cameras 2 to 10 cm from its face."""
+@dataclass(frozen=True)
+class Placing:
+    """Where the cameras are on the head."""
+
+    ahead: float  # metres in front of the brow
+    tilt: float  # degrees from straight down, toward the body
+
+
+def random_body(assets: Assets, rng: np.random.Generator, placing: Placing | None = None) -> Body:
+    """A blend of two of the split's bodies. The cameras' `placing` is random unless given."""
     pair = rng.choice(assets.body_indices, 2)
     shares = rng.dirichlet([0.5, 0.5]) * rng.uniform(0.96, 1.04)
     vertices, heads = (
@@ -52,5 +60,7 @@ def random_body(assets: Assets, rng: np.random.Generator) -> Body:
     brow = np.array([eyes[:, 0].max() + 0.005, 0.0, eyes[:, 2].mean()])
     offset = (0.02 + 0.08 * rng.random() ** 1.5, rng.normal(0, 0.003), rng.uniform(-0.015, 0.06))
     tilt = (rng.normal(0, 1.5), rng.triangular(-24, 0, 24), rng.normal(0, 1.5))
+    if placing:
+        offset, tilt = (placing.ahead, *offset[1:]), (tilt[0], placing.tilt, tilt[2])
     mount = rigid(Rotation.from_euler("xyz", tilt, degrees=True).as_matrix(), brow + offset)
     return Body(vertices, bones, assets.bodies["parents"], heads, np.array(fingertips), mount)

@@ -18,6 +18,7 @@ from ego_pose_ros.geometry.virtual import HELMET_FROM_VIEW, camera_centres
 from ego_pose_ros.recordings.video import write_video
 from ego_pose_ros.simulation.appearance import is_wearer
 from ego_pose_ros.simulation.assets import MOTION_FPS
+from ego_pose_ros.simulation.body import Placing
 from ego_pose_ros.simulation.repertoire import random_motion
 from ego_pose_ros.simulation.sensor import expose
 from ego_pose_ros.simulation.take import Take
@@ -38,6 +39,7 @@ class Script:
     camchain: str | None  # None for a random rig
     passer_by: bool = False
     blank_floor: bool = False
+    placing: Placing | None = None
 
 
 def random_rig(rng: np.random.Generator) -> Rig:
@@ -112,7 +114,9 @@ class _Studio:
         )
         choose = partial(random_motion, category=script.category)
         assets = script.source.assets
-        self.take = Take(assets, self.rig, script.frames, rng, choose, True, script.passer_by)
+        self.take = Take(
+            assets, self.rig, script.frames, rng, choose, True, script.passer_by, script.placing
+        )
         self.look = self.take.new_appearance(script.blank_floor)
 
     @cached_property

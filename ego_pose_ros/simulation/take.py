@@ -12,7 +12,7 @@ from ego_pose_ros.geometry.skeleton import JOINT_NAMES
 from ego_pose_ros.geometry.transforms import rigid, unit
 from ego_pose_ros.simulation.appearance import Appearance, Slot, random_appearance
 from ego_pose_ros.simulation.assets import Assets
-from ego_pose_ros.simulation.body import Body, random_body
+from ego_pose_ros.simulation.body import Body, Placing, random_body
 from ego_pose_ros.simulation.figure import Figure, dress
 from ego_pose_ros.simulation.mesh import merge
 from ego_pose_ros.simulation.motion import Motion
@@ -50,9 +50,10 @@ class Take:
         choose: Callable[[Assets, Body, int, np.random.Generator], Motion] = random_motion,
         worn: bool = True,
         passer_by: bool = False,
+        placing: Placing | None = None,
     ) -> None:
         self._assets, self._rig, self._rng, self._worn = assets, rig, rng, worn
-        body = random_body(assets, rng)
+        body = random_body(assets, rng, placing)
         self.motion = choose(assets, body, frames, rng)
         self._people: list[tuple[Figure, np.ndarray]] = []
         if worn:

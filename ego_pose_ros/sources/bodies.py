@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from ego_pose_ros.errors import InputError
+from ego_pose_ros.errors import InputError, install_remedy
 from ego_pose_ros.simulation.body import SKIN_VERTICES
 
 BODY_VERTICES = 19158
@@ -24,7 +24,7 @@ _BATCH = 16
 def check_anny() -> None:
     """Refuse to start without the package."""
     if find_spec("anny") is None:
-        raise InputError('Bodies need anny. Run pip install ".[assets]" in the source folder.')
+        raise InputError(f"Bodies need anny. {install_remedy('assets')}.")
 
 
 def bake_bodies(count: int, seed: int) -> dict[str, np.ndarray]:
