@@ -15,7 +15,7 @@ from rclpy.executors import SingleThreadedExecutor
 from ego_pose_ros.messages import images
 from ego_pose_ros.messages.fields import Frames, stamp_ns
 from ego_pose_ros.messages.topics import CAMERA_TOPICS, COMPRESSED_IMAGE, IMAGE, TYPES, absolute
-from ego_pose_ros.nodes.graph import DEMO_RECORDING
+from ego_pose_ros.nodes.graph import DEMO_RECORDING, environment
 from ego_pose_ros.nodes.wire import fill, message_class, qos
 
 RIG = str(DEMO_RECORDING / "rig.yaml")
@@ -147,6 +147,8 @@ def probing():
     """A probe in a ROS domain of its own, which the nodes that are started meanwhile share."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ROS_DOMAIN_ID", str(20 + next(domains) % 80))
+        for name, value in environment().items():
+            patch.setenv(name, value)
         context = rclpy.Context()
         context.init(args=[])
         probe = Probe(context)
@@ -159,7 +161,7 @@ def probing():
 
 
 def small(frame):
-    """A pair that fits the shared memory of a publisher with no profile, as this process is."""
+    """A pair at half the size, which is cheaper to send and to track."""
     return [
         cv2.resize(p, (256, 256), interpolation=cv2.INTER_AREA) for p in (frame.left, frame.right)
     ]

@@ -28,21 +28,33 @@ def probe():
         yield probe
 
 
-def test_pose_and_mapping_publish_the_truth(probe, frames, truth):
-    probe.listen(
-        "skeleton",
-        "scene_depth",
-        "/tf",
-        "/tf_static",
-        "markers",
-        "joint_states",
-        "overlay/image",
-        "left/depth/image",
-        "map/mesh",
-        "odometry",
-    )
-    probe.drive()
-    with running(describe(Options(calibration=RIG))) as processes:
+@pytest.fixture(scope="class")
+def graph(tmp_path_factory):
+    maps = tmp_path_factory.mktemp("graph") / "maps"
+    with (
+        probing() as probe,
+        running(describe(Options(calibration=RIG, map_folder=str(maps)))) as nodes,
+    ):
+        probe.listen("skeleton", "scene_depth")
+        probe.drive()
+        yield probe, maps
+    assert [process.returncode for process in nodes.values()] == [0, 0]
+
+
+class TestOneRunningGraph:
+    def test_pose_and_mapping_publish_the_truth(self, graph, frames, truth):
+        probe, _ = graph
+        probe.listen(
+            "/tf",
+            "/tf_static",
+            "markers",
+            "joint_states",
+            "overlay/image",
+            "left/depth/image",
+            "map/mesh",
+            "odometry",
+        )
+
         # Each pair of endpoints is matched in its own time, and what is sent before is lost.
         def silent():
             children = {t.child_frame_id for m in probe.heard["/tf"] for t in m.transforms}
@@ -65,51 +77,49 @@ def test_pose_and_mapping_publish_the_truth(probe, frames, truth):
 
         assert probe.wait(lambda: len(edges()) == 24), scenes[-1].reason
         assert probe.wait(lambda: stamp_ns(probe.heard["skeleton"][-1]) == last)
-    assert [process.returncode for process in processes.values()] == [0, 0]
 
-    skeletons = {stamp_ns(message): message for message in probe.heard["skeleton"]}
-    found = np.array([read_positions(skeletons[stamp_ns(scene)]) for scene in scenes])
-    assert np.linalg.norm(found - truth["positions"][:40], axis=-1).mean() < 0.09
-    assert tuple(joint.name for joint in skeletons[last].joints) == JOINT_NAMES
-    assert skeletons[last].header.frame_id == "ego_pose/helmet"
-    assert skeletons[last].used_depth
-    assert (scenes[0].valid, scenes[-1].valid) == (False, True)
-    np.testing.assert_allclose(scenes[-1].floor, truth["map_from_helmet"][39, 2], atol=0.05)
+        skeletons = {stamp_ns(message): message for message in probe.heard["skeleton"]}
+        found = np.array([read_positions(skeletons[stamp_ns(scene)]) for scene in scenes])
+        assert np.linalg.norm(found - truth["positions"][:40], axis=-1).mean() < 0.09
+        assert tuple(joint.name for joint in skeletons[last].joints) == JOINT_NAMES
+        assert skeletons[last].header.frame_id == "ego_pose/helmet"
+        assert skeletons[last].used_depth
+        assert (scenes[0].valid, scenes[-1].valid) == (False, True)
+        np.testing.assert_allclose(scenes[-1].floor, truth["map_from_helmet"][39, 2], atol=0.05)
 
-    map_from_neck = np.eye(4)
-    for parent, child in itertools.pairwise(("map", "odom", "helmet", "neck")):
-        edge = edges()[f"ego_pose/{parent}", f"ego_pose/{child}"]
-        map_from_neck = map_from_neck @ rigid(
-            Rotation.from_quat(read_xyzw(edge.rotation)).as_matrix(), read_xyz(edge.translation)
+        map_from_neck = np.eye(4)
+        for parent, child in itertools.pairwise(("map", "odom", "helmet", "neck")):
+            edge = edges()[f"ego_pose/{parent}", f"ego_pose/{child}"]
+            map_from_neck = map_from_neck @ rigid(
+                Rotation.from_quat(read_xyzw(edge.rotation)).as_matrix(), read_xyz(edge.translation)
+            )
+        true_height = truth["map_from_helmet"][39, 2] @ (
+            *truth["positions"][39, JOINT_NAMES.index("neck")],
+            1,
         )
-    true_height = truth["map_from_helmet"][39, 2] @ (
-        *truth["positions"][39, JOINT_NAMES.index("neck")],
-        1,
-    )
-    assert map_from_neck[2, 3] == pytest.approx(true_height, abs=0.07)
-    invalid = {stamp_ns(scene) for scene in scenes if not scene.valid}
-    assert not any(
-        stamp_ns(m.transforms[0]) in invalid for m in probe.heard["/tf"] if len(m.transforms) == 2
-    )
+        assert map_from_neck[2, 3] == pytest.approx(true_height, abs=0.07)
+        invalid = {stamp_ns(scene) for scene in scenes if not scene.valid}
+        assert not any(
+            stamp_ns(m.transforms[0]) in invalid
+            for m in probe.heard["/tf"]
+            if len(m.transforms) == 2
+        )
 
+    def test_services_save_and_reset_the_map(self, graph, frames):
+        probe, maps = graph
 
-def test_services_save_and_reset_the_map(probe, frames, tmp_path):
-    probe.listen("scene_depth")
-    probe.drive()
+        def number():
+            return probe.heard["scene_depth"][-1].map_number if probe.heard["scene_depth"] else 0
 
-    def in_map(number):
-        return lambda: any(scene.map_number >= number for scene in probe.heard["scene_depth"])
-
-    with running(describe(Options(calibration=RIG, map_folder=str(tmp_path / "maps")))):
-        assert probe.play(frames, in_map(1))
-        saved = probe.call("save_map", SaveMap, name="lab")
-        assert (saved.success, saved.message) == (True, str(tmp_path / "maps/lab.ply"))
+        assert probe.play(frames, number)
+        first, saved = number(), probe.call("save_map", SaveMap, name="lab")
+        assert (saved.success, saved.message) == (True, str(maps / "lab.ply"))
         assert "never overwritten" in probe.call("save_map", SaveMap, name="lab").message
         assert not probe.call("save_map", SaveMap, name="../lab").success
         assert probe.call("reset_map", Trigger).success
         assert "no map" in probe.call("save_map", SaveMap, name="empty").message
-        assert probe.play(frames, in_map(2))
-    assert [path.name for path in tmp_path.rglob("*.ply")] == ["lab.ply"]
+        assert probe.play(frames, lambda: number() > first)
+        assert [path.name for path in maps.parent.rglob("*.ply")] == ["lab.ply"]
 
 
 def test_mapping_goes_on_when_segment_anything_fails(probe, frames, tmp_path):

@@ -22,9 +22,7 @@ def play(
     while True:
         for frame in recording:
             # Halves of a side-by-side picture are copied now, while nothing waits for them.
-            ready = StereoFrame(
-                frame.stamp_ns, *map(np.ascontiguousarray, (frame.left, frame.right))
-            )
+            left, right = (np.ascontiguousarray(half) for half in (frame.left, frame.right))
             if previous is None:
                 start, start_ns, period_ns = time.monotonic(), time.time_ns(), 0
             else:
@@ -35,7 +33,7 @@ def play(
             late_ns = round(1e9 * (time.monotonic() - start)) - elapsed_ns
             if loop and late_ns > _MAX_LATE_NS:
                 elapsed_ns += late_ns
-            show(ready, start_ns + elapsed_ns)
+            show(StereoFrame(frame.stamp_ns, left, right), start_ns + elapsed_ns)
             # Decoding the next frame at once would take a core from the pose node.
             yield start + (elapsed_ns + min(period_ns - _DECODE_NS, _DECODE_NS)) / 1e9
         if not loop:
