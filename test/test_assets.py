@@ -410,4 +410,4 @@ def test_a_refusal_writes_nothing(
 
 def test_missing_anny_names_the_extra(refusal, command, monkeypatch):
     monkeypatch.setitem(sys.modules, "anny", None)
-    assert ".[assets]" in refusal(*command)
+    assert "ego_pose_ros[assets]" in refusal(*command)

@@ -147,16 +147,12 @@ def test_evaluate_refuses_pickles_and_newer_formats(refusal, tmp_path, truth):
 def test_tracking_needs_no_ros_torch_or_mapping_library(short, tmp_path):
     program = """
 import sys
+sys.modules.update(dict.fromkeys(["rclpy", "torch", "open3d", "pycolmap"]))
 from ego_pose_ros.cli.main import main
-class Absent:
-    def find_spec(name, *_):
-        if name in ("rclpy", "torch", "open3d", "pycolmap"):
-            raise ModuleNotFoundError(name=name)
-sys.meta_path.insert(0, Absent)
 sys.exit(main())
 """
     command = [sys.executable, "-c", program, "track", short, "--out", tmp_path / "r.npz"]
-    assert subprocess.run([*command, "--no-mapping"]).returncode == 0
-    refused = subprocess.run(command, capture_output=True, text=True)
-    assert refused.returncode == 2
-    assert 'pip install "ego_pose_ros[mapping]"' in refused.stderr
+    for more, code in (([], 0), (["--with-depth"], 2)):
+        ended = subprocess.run([*command, *more], capture_output=True, text=True)
+        assert ended.returncode == code
+        assert 'pip install "ego_pose_ros[mapping]"' in ended.stderr

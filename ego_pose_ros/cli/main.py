@@ -35,7 +35,7 @@ _COMMANDS = (
     import_model,
 )
 _REMEDIES = {
-    "pycolmap open3d": f"{install_remedy('mapping')}, or pass --no-mapping.",
+    "pycolmap open3d": f"{install_remedy('mapping')}.",
     "rclpy": "Use ./run, or source a ROS 2 workspace in which this package is built.",
     "torch timm lightning onnx onnxscript safetensors embreex PIL": f"{install_remedy('train')}.",
 }

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ego_pose_ros.choices import SAM_WEIGHTS, SEGMENTERS
 from ego_pose_ros.cli.arguments import add_input_options, open_input
 from ego_pose_ros.errors import InputError
+from ego_pose_ros.mapping import can_map
 
 if TYPE_CHECKING:
     from ego_pose_ros.exports.outputs import Job
@@ -55,7 +56,7 @@ def run(options: argparse.Namespace) -> None:
 
     if not (options.out or options.predictions):
         raise InputError("There is nothing to write. Give --out FILE, such as --out result.npz.")
-    if options.no_mapping and (options.with_depth or options.mesh or options.segmenter == "sam"):
+    if options.no_mapping and _needs_mapping(options):
         raise InputError("Depth, the mesh and SAM belong to mapping. Drop them, or --no-mapping.")
     jobs = plan(options.inputs, options.out, options.mesh)
     if options.smooth and BAG in jobs[0].outputs:
@@ -81,6 +82,10 @@ def run(options: argparse.Namespace) -> None:
     print(f"{len(jobs) - len(failed)} of {len(jobs)} inputs done: {_summary(total)}", flush=True)
     if failed:
         raise InputError(f"These failed, for the reasons above: {', '.join(failed)}")
+
+
+def _needs_mapping(options: argparse.Namespace) -> bool:
+    return bool(options.with_depth or options.mesh or options.segmenter == "sam")
 
 
 def _do(options: argparse.Namespace, job: "Job") -> dict[str, int]:
@@ -139,7 +144,7 @@ def _obtain(
         result = read_result(job.source, options.with_depth)
         return result.without_mapping() if options.no_mapping else result, None, None
     recording = open_input(options, job.source)
-    if options.no_mapping:
+    if options.no_mapping or not (_needs_mapping(options) or can_map()):
         return _track(options, job, recording, None), recording, None
 
     from ego_pose_ros.mapping.export import check_new_mesh
