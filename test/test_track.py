@@ -147,9 +147,10 @@ def test_evaluate_refuses_pickles_and_newer_formats(refusal, tmp_path, truth):
 def test_tracking_needs_no_ros_torch_or_mapping_library(short, tmp_path):
     program = """
 import sys
-sys.modules.update(dict.fromkeys(["rclpy", "torch", "open3d", "pycolmap"]))
+sys.modules.update(dict.fromkeys(["rclpy", "open3d", "pycolmap"]))
 from ego_pose_ros.cli.main import main
-sys.exit(main())
+code = main()
+sys.exit("torch was imported" if "torch" in sys.modules else code)
 """
     command = [sys.executable, "-c", program, "track", short, "--out", tmp_path / "r.npz"]
     for more, code in (([], 0), (["--with-depth"], 2)):
