@@ -1,6 +1,5 @@
 """The mapping node: stereo pairs and body masks in; depth, the helmet's pose and the mesh out."""
 
-import os
 from collections import deque
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,6 +18,7 @@ from ego_pose_ros.messages.fields import Message, stamp_ns
 from ego_pose_ros.messages.images import PairDecoder
 from ego_pose_ros.messages.markers import surface_messages
 from ego_pose_ros.messages.scene import scene_messages
+from ego_pose_ros.nodes.base import give_way
 from ego_pose_ros.nodes.settings import MappingSettings
 from ego_pose_ros.nodes.stereo_node import StereoNode
 from ego_pose_ros.srv import SaveMap
@@ -36,7 +36,7 @@ class MappingNode(StereoNode):
 
     def __init__(self) -> None:
         super().__init__("mapping")
-        os.nice(_NICENESS)
+        give_way(_NICENESS)
         self._settings = self.read_settings(MappingSettings)
         self._views: deque[Message] = deque(maxlen=4 * _BACKLOG)
         self._mapper: SceneMapper | None = None
