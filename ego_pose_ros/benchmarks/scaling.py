@@ -32,7 +32,7 @@ def to_and_fro(count: int) -> list[int]:
 def write_side_by_side(folder: Path, rig: Rig, pairs: list[Pair], fps: int) -> tuple[Path, Path]:
     """Write a video and its calibration."""
     video, calibration = folder / "both.mp4", folder / "rig.yaml"
-    with write_video(video, fps) as append:
+    with write_video(video, fps, light=True) as append:
         for pair in pairs:
             append(np.hstack(pair))
     calibration.write_text(format_rig(rig))

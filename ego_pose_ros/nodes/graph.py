@@ -2,13 +2,13 @@
 
 import logging
 import os
-import shutil
 import time
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from ego_pose_ros.diagnosis.setup import shared_memory_findings
+from ego_pose_ros.mapping import can_map
 from ego_pose_ros.messages.topics import CAMERA_TOPICS
 from ego_pose_ros.nodes.settings import Paths
 
@@ -16,7 +16,6 @@ PACKAGE = "ego_pose_ros"
 CONFIG = Path(__file__).parents[1] / "config"
 DEMO_RECORDING = Path(__file__).parents[1] / "demo"
 SKELETON_ONLY = "skeleton"
-_SHARED_MEMORY_BYTES = 256 * 2**20
 log = logging.getLogger(__name__)
 
 
@@ -75,7 +74,7 @@ def describe(options: Options) -> list[NodeSpec]:
     nodes: dict[str, dict[str, Any]] = {
         "pose": {**inputs, **rig, "model": options.model, "device": options.device}
     }
-    if options.mapping and _can_map():
+    if options.mapping and can_map():
         nodes["mapping"] = {**inputs, **rig} | {
             name: getattr(options, name) for name in ("segmenter", "sam_weights", "map_folder")
         }
@@ -105,18 +104,8 @@ def environment() -> dict[str, str]:
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
     }
-    if shutil.disk_usage("/dev/shm").free >= _SHARED_MEMORY_BYTES:
-        wanted["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(CONFIG / "fastdds.xml")
+    if findings := shared_memory_findings():
+        log.warning("%s", findings[0])
     else:
-        log.warning(
-            "/dev/shm has under 256 MB free, so images will travel slowly. "
-            "In Docker, add --shm-size=512m."
-        )
+        wanted["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(CONFIG / "fastdds.xml")
     return {name: value for name, value in wanted.items() if name not in os.environ}
-
-
-def _can_map() -> bool:
-    missing = [name for name in ("pycolmap", "open3d") if find_spec(name) is None]
-    if missing:
-        log.warning("Running without mapping: %s is not installed.", " and ".join(missing))
-    return not missing

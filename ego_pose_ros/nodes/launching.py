@@ -14,6 +14,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from ego_pose_ros.errors import InputError
+from ego_pose_ros.messages.fields import Frames
 from ego_pose_ros.messages.topics import NAMESPACE
 from ego_pose_ros.nodes.graph import CONFIG, PACKAGE, SKELETON_ONLY, Options, describe, environment
 from ego_pose_ros.nodes.settings import Paths
@@ -79,11 +80,15 @@ def _start(arguments: dict[str, DeclareLaunchArgument], context: LaunchContext) 
         for spec in specs
     ]
     if options.rviz:
+        # The config's fixed frame is the map, which only mapping publishes.
+        frame = (
+            [] if "mapping" in [spec.name for spec in specs] else ["-f", f"{Frames.prefix}helmet"]
+        )
         nodes.append(
             Node(
                 package="rviz2",
                 executable="rviz2",
-                arguments=["-d", str(CONFIG / "ego_pose.rviz")],
+                arguments=["-d", str(CONFIG / "ego_pose.rviz"), *frame],
                 parameters=[{"use_sim_time": options.use_sim_time}],
             )
         )

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 
 import rclpy
 from rclpy.exceptions import InvalidTopicNameException
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSCompatibility, qos_check_compatible
 from rclpy.signals import SignalHandlerOptions
 from rclpy.validate_topic_name import validate_topic_name
@@ -77,13 +76,11 @@ class _Probe(HelmetNode):
 
     def gather(self, seconds: float) -> None:
         """Wait for both cameras and the rig. Then keep every stamp, and some of the pairs."""
-        executor = SingleThreadedExecutor()
-        executor.add_node(self)
 
         def spin(limit: float, done: Callable[[], bool]) -> None:
             deadline = time.monotonic() + limit
             while time.monotonic() < deadline and not done():
-                executor.spin_once(IDLE_SECONDS)
+                self.inbox.receive(IDLE_SECONDS)
                 self._source.maintain()
                 self._cameras.maintain()
 

@@ -13,7 +13,7 @@ from rosbags.rosbag2.storage_mcap import McapWriter
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.files import staged
 from ego_pose_ros.geometry.rig import Rig
-from ego_pose_ros.messages.body import pose_messages
+from ego_pose_ros.messages.body import joint_states, pose_messages
 from ego_pose_ros.messages.fields import Frames
 from ego_pose_ros.messages.images import calibration, camera_frames
 from ego_pose_ros.messages.scene import scene_messages
@@ -79,6 +79,7 @@ def write_bag(path: Path, results: Iterable[FrameResult], rig: Rig) -> None:
             if index == 0:
                 bag.write(stamp, calibration(rig) | camera_frames(frames, stamp, rig))
             bag.write(stamp, pose_messages(frames, stamp, result.pose))
+            bag.write(stamp, joint_states(frames, stamp, result.pose))
             if result.scene:
                 bag.write(stamp, scene_messages(frames, stamp, result.scene))
 
