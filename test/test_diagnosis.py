@@ -221,6 +221,12 @@ def test_too_little_is_not_passed(check, frames, short):
     assert check(short / "both.mp4", "--calibration", short / "rig.yaml")[0] == {"too_short"}
 
 
+def test_a_video_that_does_not_state_its_length_is_examined_whole(check, frames, short):
+    save_video(short / "both.mkv", [np.hstack([f.left, f.right]) for f in frames[:13]])
+    found, report = check(short / "both.mkv", "--calibration", short / "rig.yaml")
+    assert (found, report["frames_examined"]) == (set(), 13)
+
+
 def test_coarse_images_and_small_shared_memory(rig, frames):
     (finding,) = size_findings(rig, frames[0].left, frames[0].right[::4, ::4])
     assert str(finding).startswith("The right image, 128x128, has only 0.7 pixels a degree. Choose")

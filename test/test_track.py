@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -114,6 +115,8 @@ def test_bad_input_is_named_and_leaves_nothing_behind(refusal, short, frames, tm
     bag = driver_bag(tmp_path / "bag", frames[:2], ["/left/image", "/other"])
     assert "does not exist" in refused(tmp_path / "nothing")
     assert "is not a recording" in refused(tmp_path)
+    os.mkfifo(tmp_path / "camera")
+    assert "is a camera or a pipe" in refused(tmp_path / "camera")
     assert "no topic for the right camera. Its image topics: /left/image, /other" in refused(bag)
     assert "holds no calibration" in refused(bag, "--topics", "/left/image", "/other")
     wide = tmp_path / "wide.yaml"

@@ -50,26 +50,15 @@ def open_footage(path: Path, topics: tuple[str, str] | None, exchanged: bool) ->
         topics = bag.camera_topics(topics, exchanged)
         return Footage(partial(bag.frames, topics), bag.count(topics[0]))
     if path.is_file():
-        return _film(partial(_halves, path, exchanged), path)
+        return Footage(partial(video.read_side_by_side, path, exchanged), video.frame_count(path))
     if images := _paired(path, _IMAGES, exchanged):
         return Footage(partial(_stills, images), len(images), [left for left, _ in images])
     if len(videos := _paired(path, _VIDEOS, exchanged)) == 1:
-        return _film(partial(video.read_pair, *videos[0]), videos[0][0])
+        return Footage(partial(video.read_pair, *videos[0]), video.frame_count(videos[0][0]))
     raise InputError(
         f"{path} has no image pairs, and not one pair of videos. Name the two files of a pair "
         "alike but for left and right: left.mp4, left07.png or left/07.png."
     )
-
-
-def _film(read: Callable[[], Iterator[StereoFrame]], file: Path) -> Footage:
-    return Footage(read, video.frame_count(file) or sum(1 for _ in read()))
-
-
-def _halves(path: Path, exchanged: bool) -> Iterator[StereoFrame]:
-    for frame in video.read_pair(path, path):
-        middle = frame.left.shape[1] // 2
-        halves = frame.left[:, :middle], frame.left[:, middle:]
-        yield StereoFrame(frame.stamp_ns, halves[exchanged], halves[not exchanged])
 
 
 def _paired(folder: Path, suffixes: tuple[str, ...], exchanged: bool) -> list[tuple[Path, Path]]:

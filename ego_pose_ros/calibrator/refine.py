@@ -11,7 +11,6 @@ from ego_pose_ros.geometry.matches import CornerMatcher
 from ego_pose_ros.recordings.inputs import Recording
 
 _FRAMES = 120
-_USUAL_STRIDE = 5
 _PASSES = 4
 _SETTLED_DEGREES = 0.1
 _MAX_SIGMA_DEGREES = 0.04
@@ -19,7 +18,7 @@ _MAX_SIGMA_DEGREES = 0.04
 
 def refine(recording: Recording) -> Flex:
     """The whole error of the recording's rig, from frames spread over the recording."""
-    stride = -(-recording.length // _FRAMES) if recording.length else _USUAL_STRIDE
+    stride = max(1, -(-recording.length // _FRAMES))
     turned, rig = Rotation.identity(2), recording.rig
     # A large error spoils the matches, so they are made again with each better rig.
     for _ in range(_PASSES):

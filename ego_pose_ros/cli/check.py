@@ -73,7 +73,7 @@ def _examine(options: argparse.Namespace) -> "Report":
     from ego_pose_ros.geometry.calibration import load_rig
 
     if options.input:
-        return examine(open_input(options, options.input), options.model, options.seconds)
+        return examine(open_input(options, options.input), options.model)
     if options.live or options.topics or not options.calibration:
         return _listen(options)
     report = Report()

@@ -29,14 +29,11 @@ def run(options: argparse.Namespace) -> None:
     from ego_pose_ros.nodes.graph import DEMO_RECORDING, Options, describe
     from ego_pose_ros.nodes.processes import play_to_end
     from ego_pose_ros.pose.tracker import PoseTracker
-    from ego_pose_ros.recordings.capture import is_live
 
     folder = options.out or _unused(Path("out"))
     for taken in (folder / "bag", folder / "demo.mp4"):
         if taken.exists():
             raise InputError(f"{taken} exists, and is never overwritten. Choose another --out.")
-    if options.input and is_live([options.input]):
-        raise InputError("The demo plays recordings. Run a camera with helmet.launch.py.")
     recording = open_input(options, options.input or DEMO_RECORDING)
     # Nodes only report bad input and keep running, so find it first.
     PoseTracker(recording.rig, options.model)

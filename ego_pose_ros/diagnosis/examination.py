@@ -21,7 +21,6 @@ from ego_pose_ros.records import StereoFrame
 SAMPLES = 50
 _MIN_SAMPLES = 12
 _MAX_SILENCE_SECONDS = 1.0
-_USUAL_FPS = 30
 _MIN_CORNERS = 400
 _HIDING_STEREO = {"swapped_cameras", "cam0_side", "lens_covered", "underexposed", "overexposed"}
 
@@ -98,13 +97,13 @@ class Report:
             self.findings.append(Finding("calibration_mismatch", fault))
 
 
-def examine(recording: Recording, model: str | None, seconds: float) -> Report:
-    """Examine all of a recording, or `seconds` of a camera that was opened as one."""
-    report, live = Report(), recording.path.is_char_device()
+def examine(recording: Recording, model: str | None) -> Report:
+    """Examine all of a recording."""
+    report = Report()
     report.add_rig(recording.rig)
     if recording.cut:
         report.findings.append(Finding("cut_short", recording.cut))
-    stride = math.ceil((recording.length or seconds * _USUAL_FPS) / SAMPLES)
+    stride = max(1, math.ceil(recording.length / SAMPLES))
     stamps: list[int] = []
 
     def sampled() -> Iterator[StereoFrame]:
@@ -112,11 +111,8 @@ def examine(recording: Recording, model: str | None, seconds: float) -> Report:
             if len(stamps) % stride == 0:
                 yield frame
             stamps.append(frame.stamp_ns)
-            if live and frame.stamp_ns - stamps[0] > seconds * 1e9:
-                return
 
-    # A camera would drop frames while it waited for the tracker.
-    report.add_frames(recording.rig, list(sampled()) if live else sampled(), model)
+    report.add_frames(recording.rig, sampled(), model)
     if recording.arrivals:
         report.add_arrivals(list(recording.arrivals()))
     else:

@@ -14,6 +14,7 @@ from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.nodes.settings import CameraSettings, paths
 from ego_pose_ros.recordings.capture import Camera, Shot
 from ego_pose_ros.recordings.pairing import DEAD_SECONDS, StereoPairer
+from ego_pose_ros.recordings.video import halves
 
 _JUDGED_SECONDS = 5.0
 
@@ -52,7 +53,10 @@ class LiveCameras:
             for _ in range(len(camera.shots))
         ]
         if len(self.cameras) == 1:
-            return self._split([shot for _, shot in waiting]) if waiting else None
+            if not waiting:
+                return None
+            _, shot = waiting[-1]
+            return shot.stamp_ns, halves(self._rgb(0, shot), self._exchanged)
         shots: Sequence[Shot | None] = ()
         for side, shot in sorted(waiting, key=lambda entry: entry[1].stamp_ns):
             self.timing.add(side, shot.stamp_ns)
@@ -63,12 +67,6 @@ class LiveCameras:
         stamps = [shot.stamp_ns for shot in shots if shot]
         pictures = [self._rgb(side, shot) if shot else None for side, shot in enumerate(shots)]
         return (stamps[0], pictures) if stamps else None
-
-    def _split(self, shots: list[Shot]) -> tuple[int, Sequence[np.ndarray]]:
-        picture = self._rgb(0, shots[-1])
-        width = picture.shape[1] // 2
-        halves = [picture[:, :width], picture[:, width : 2 * width]]
-        return shots[-1].stamp_ns, halves[::-1] if self._exchanged else halves
 
     def _rgb(self, side: int, shot: Shot) -> np.ndarray:
         return self._converters[side].reformat(shot.frame, format="rgb24").to_ndarray()

@@ -13,6 +13,7 @@ from ego_pose_ros.geometry.calibration.formats import UnknownSizeError
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.recordings import unrealego, video
 from ego_pose_ros.recordings.bag_reader import Bag, is_bag
+from ego_pose_ros.recordings.capture import is_live
 from ego_pose_ros.records import StereoFrame
 
 
@@ -22,7 +23,7 @@ class Recording:
 
     path: Path
     rig: Rig
-    length: int | None  # about how many frames, where that is known
+    length: int  # about how many frames
     _read: Callable[[], Iterator[StereoFrame]]
     # Where each camera has its own stamps: the camera, 0 or 1, and the stamp of every image.
     arrivals: Callable[[], Iterator[tuple[int, int]]] | None = None
@@ -63,6 +64,11 @@ def open_recording(
     `cam0`: the first half of a side-by-side video, and topics named cam0 or fisheye1. The
     calibration that a bag holds has the wearer's left first already, so `cam0` leaves it alone.
     """
+    if is_live([path]):
+        raise InputError(
+            f"{path} is a camera or a pipe, not a recording. Run it with helmet.launch.py, and "
+            "add record:=true to record it."
+        )
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     files = [calibration] if isinstance(calibration, Path) else calibration or []
@@ -88,20 +94,11 @@ def open_recording(
         files = files or ([own] if own else [])
         rig = _required(_load(files, cam0, video.read_pair(left, right)), path)
         return Recording(path, rig, video.frame_count(left), partial(video.read_pair, left, right))
-    length = None if path.is_char_device() else video.frame_count(path)
-    whole = iter(()) if path.is_char_device() else video.read_pair(path, path)
-    rig = _required(_load(files, cam0, whole, views_across=2), path)
-    return Recording(path, rig, length, partial(_halves, path, rig, exchanged))
+    length, frames = video.frame_count(path), partial(video.read_side_by_side, path, exchanged)
+    return Recording(path, _required(_load(files, cam0, frames()), path), length, frames)
 
 
-def _halves(path: Path, rig: Rig, exchanged: bool) -> Iterator[StereoFrame]:
-    for frame in video.read_side_by_side(path, rig):
-        yield StereoFrame(frame.stamp_ns, frame.right, frame.left) if exchanged else frame
-
-
-def _load(
-    files: Sequence[Path], cam0: str, frames: Iterator[StereoFrame], views_across: int = 1
-) -> Rig | None:
+def _load(files: Sequence[Path], cam0: str, frames: Iterator[StereoFrame]) -> Rig | None:
     """The rig of some files. Those that give no image size take the first frame's."""
     if not files:
         return None
@@ -111,7 +108,7 @@ def _load(
         if (frame := next(frames, None)) is None:
             raise
         height, width = frame.left.shape[:2]
-        return load_rig(*files, image_size=(width // views_across, height), cam0=cam0)
+        return load_rig(*files, image_size=(width, height), cam0=cam0)
 
 
 def _member(folder: Path, name: str) -> Path | None:

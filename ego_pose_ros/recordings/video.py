@@ -1,4 +1,4 @@
-"""Video files, and cameras that deliver video, through PyAV."""
+"""Video files, through PyAV."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +10,6 @@ import numpy as np
 
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.files import staged
-from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.records import StereoFrame
 
 
@@ -26,19 +25,24 @@ def read_pair(left: Path, right: Path) -> Iterator[StereoFrame]:
         yield StereoFrame(first[0], first[1], second[1])
 
 
-def read_side_by_side(path: Path, rig: Rig) -> Iterator[StereoFrame]:
-    """The frames of a video file or V4L2 camera whose left half is the left camera."""
-    lens = rig.lenses[0]
-    camera = {"video_size": f"{2 * lens.width}x{lens.height}"} if path.is_char_device() else None
-    for stamp_ns, image in _read(path, camera):
-        middle = image.shape[1] // 2
-        yield StereoFrame(stamp_ns, image[:, :middle], image[:, middle:])
+def read_side_by_side(path: Path, exchanged: bool) -> Iterator[StereoFrame]:
+    """The frames of a video that has both cameras in one picture."""
+    for stamp_ns, image in _read(path):
+        yield StereoFrame(stamp_ns, *halves(image, exchanged))
 
 
-def frame_count(path: Path) -> int | None:
-    """How many frames a video file says it has."""
+def halves(picture: np.ndarray, exchanged: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The wearer's left and right of a side-by-side picture. The right is first if `exchanged`."""
+    width = picture.shape[1] // 2
+    first, second = picture[:, :width], picture[:, width : 2 * width]
+    return (second, first) if exchanged else (first, second)
+
+
+def frame_count(path: Path) -> int:
+    """How many frames a video has. Matroska does not say, so its packets are counted."""
     with _opened(path) as container:
-        return container.streams.video[0].frames or None
+        stream = container.streams.video[0]
+        return stream.frames or sum(packet.size > 0 for packet in container.demux(stream))
 
 
 @contextmanager
@@ -67,12 +71,10 @@ def write_video(
 
 
 @contextmanager
-def _opened(
-    path: Path, camera: dict[str, str] | None = None
-) -> Iterator[av.container.InputContainer]:
+def _opened(path: Path) -> Iterator[av.container.InputContainer]:
     try:
         # An absolute path cannot be taken for a URL.
-        with av.open(str(path.absolute()), "r", "v4l2" if camera else None, camera) as container:
+        with av.open(str(path.absolute()), "r") as container:
             if not container.streams.video:
                 raise InputError(f"{path} has no video. Give a video file, a folder or a bag.")
             yield container
@@ -82,8 +84,8 @@ def _opened(
         ) from error
 
 
-def _read(path: Path, camera: dict[str, str] | None = None) -> Iterator[tuple[int, np.ndarray]]:
-    with _opened(path, camera) as container:
+def _read(path: Path) -> Iterator[tuple[int, np.ndarray]]:
+    with _opened(path) as container:
         stream = container.streams.video[0]
         converter = av.video.reformatter.VideoReformatter()
         for index, frame in enumerate(container.decode(stream)):
