@@ -14,6 +14,14 @@ import numpy as np
 from ego_pose_ros.errors import InputError
 
 
+def check_new(path: Path, *suffixes: str) -> None:
+    """Refuse a path that is taken, or that has none of the suffixes."""
+    if path.exists():
+        raise InputError(f"{path} exists, and is never overwritten. Choose another name.")
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise InputError(f"Cannot write {path}. Give NAME{suffixes[0]}.")
+
+
 def check_empty(path: Path) -> None:
     """Refuse a path that is a folder with content."""
     if path.is_dir() and any(path.iterdir()):
@@ -43,6 +51,13 @@ def write_lines(path: Path) -> Iterator[Callable[[str], object]]:
     """Yield a function that appends ASCII text to a file, which is written atomically."""
     with staged(path) as draft, draft.open("w", encoding="ascii", newline="") as file:
         yield file.write
+
+
+def write_new(path: Path, content: bytes) -> None:
+    """Write a file atomically, and never in place of another."""
+    check_new(path)
+    with staged(path) as draft:
+        draft.write_bytes(content)
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:

@@ -124,7 +124,9 @@ def test_mistakes_are_named(refusal, rig, frames, tmp_path):
     assert "another shape" in refused()
     assert "Drop --side" in refused("--side", "right")
     assert "NAME.png" in refused("--out", tmp_path / "picture.gif")
-    assert "the image itself" in refused("--out", image)
+    (tmp_path / "photo.jpg").write_text("mine")
+    for taken in (image, tmp_path / "photo.jpg"):
+        assert "never overwritten" in refused("--out", taken)
     assert "is not a model" in refused("--model", tmp_path)
     cv2.imwrite(str(image), frames[0].left[:8, :8])
     assert "32 to 8192" in refused()

@@ -128,6 +128,7 @@ def test_names_that_collide_are_refused_before_anything_is_written(refusal, save
     assert "is an input too" in refusal("track", saved, "--smooth", "--out", saved)
     assert "one format" in refusal("track", saved, "--out", pattern, "--out", tmp_path / "a.CSV")
     assert "Cannot write .fbx" in refusal("track", saved, "--out", tmp_path / "a.fbx")
+    assert "NAME.ply" in refusal("track", saved, "--out", pattern, "--mesh", tmp_path / "a.obj")
     assert "Drop --smooth" in refusal("track", saved, "--smooth", "--out", tmp_path / "bag")
     assert "no camera images" in refusal("track", saved, "--out", tmp_path / "bag")
     assert "nothing to write" in refusal("track", saved)

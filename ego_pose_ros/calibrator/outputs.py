@@ -3,28 +3,12 @@
 from itertools import count
 from pathlib import Path
 
-import cv2
 import numpy as np
 
-from ego_pose_ros.errors import InputError
-from ego_pose_ros.files import staged
+from ego_pose_ros.files import write_new
 from ego_pose_ros.geometry.calibration import format_rig
 from ego_pose_ros.geometry.rig import SIDES, Rig
-
-
-def check_new(path: Path, *suffixes: str) -> None:
-    """Refuse a path that is taken, or that has none of the suffixes."""
-    if path.exists():
-        raise InputError(f"{path} exists, and is never overwritten. Give another name.")
-    if suffixes and path.suffix.lower() not in suffixes:
-        raise InputError(f"Cannot write {path}. Give NAME{suffixes[0]}.")
-
-
-def write_new(path: Path, content: bytes) -> None:
-    """Write a file atomically."""
-    check_new(path)
-    with staged(path) as draft:
-        draft.write_bytes(content)
+from ego_pose_ros.recordings.pictures import write_picture
 
 
 def write_rig(path: Path, rig: Rig, exchanged: bool, origin: str) -> None:
@@ -39,5 +23,5 @@ def write_coverage(rig_path: Path, picture: np.ndarray) -> Path:
     """Write an RGB picture beside a calibration, under the first free name."""
     names = (f"{rig_path.stem}-coverage{f'-{n}' if n > 1 else ''}.png" for n in count(1))
     path = next(path for path in map(rig_path.with_name, names) if not path.exists())
-    write_new(path, cv2.imencode(".png", picture[..., ::-1])[1].tobytes())
+    write_picture(path, picture)
     return path

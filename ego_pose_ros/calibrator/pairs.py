@@ -6,17 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
-
-import cv2
-import numpy as np
 
 from ego_pose_ros.errors import InputError
-from ego_pose_ros.geometry.lens import MAX_IMAGE_SIDE
 from ego_pose_ros.geometry.rig import SIDES
-from ego_pose_ros.messages.images import read_rgb
 from ego_pose_ros.recordings import video
 from ego_pose_ros.recordings.bag_reader import Bag, is_bag
+from ego_pose_ros.recordings.pictures import read_picture
 from ego_pose_ros.records import StereoFrame
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".tif", ".tiff")
@@ -81,14 +76,4 @@ def _paired(folder: Path, suffixes: tuple[str, ...], exchanged: bool) -> list[tu
 
 def _stills(images: list[tuple[Path, Path]]) -> Iterator[StereoFrame]:
     for index, (left, right) in enumerate(images):
-        yield StereoFrame(index, _image(left), _image(right))
-
-
-def _image(path: Path) -> np.ndarray:
-    try:
-        return read_rgb(SimpleNamespace(data=path.read_bytes(), format=path.suffix))
-    except (InputError, cv2.error) as error:
-        raise InputError(
-            f"Cannot read {path} as an image of up to {MAX_IMAGE_SIDE} pixels a side. "
-            "Remove it, or copy it again."
-        ) from error
+        yield StereoFrame(index, read_picture(left), read_picture(right))

@@ -50,8 +50,8 @@ def _corners(text: str) -> tuple[int, int]:
 
 def run(options: argparse.Namespace) -> None:
     """Check the options, and do one of the three jobs."""
-    from ego_pose_ros.calibrator.outputs import check_new, write_new
     from ego_pose_ros.calibrator.printout import board_pdf
+    from ego_pose_ros.files import check_new, write_new
 
     if bool(options.input) == bool(options.print_board):
         raise InputError("Give either --print-board board.pdf, or a recording as INPUT.")

@@ -3,14 +3,9 @@
 import argparse
 import json
 from pathlib import Path
-from types import SimpleNamespace
-from typing import TYPE_CHECKING
 
 from ego_pose_ros.cli.arguments import add_cam0_option, add_model_option
 from ego_pose_ros.errors import InputError
-
-if TYPE_CHECKING:
-    import numpy as np
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
@@ -30,26 +25,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_cam0_option(parser)
     add("--side", choices=("left", "right"), help="the stereo rig's camera (default: left)")
     add("--json", action="store_true", help="print JSON: {joint: [column, row, confidence]}")
-    add("--out", type=Path, metavar="PICTURE", help="draw the visible joints, as PNG or JPEG")
+    add(
+        "--out", type=Path, metavar="PICTURE", help="draw the visible joints into a new PNG or JPEG"
+    )
     add_model_option(parser)
 
 
 def run(options: argparse.Namespace) -> None:
     """Detect, draw and print."""
-    import cv2
 
     from ego_pose_ros.evaluation.drawing import draw_skeleton
-    from ego_pose_ros.files import staged
+    from ego_pose_ros.files import check_new
     from ego_pose_ros.geometry.calibration import load_calibration
     from ego_pose_ros.geometry.rig import SIDES, Rig
     from ego_pose_ros.geometry.skeleton import JOINT_NAMES
     from ego_pose_ros.pose.single_view import ViewDetector
+    from ego_pose_ros.recordings.pictures import read_picture, write_picture
 
-    image = _read_image(options.image)
-    if options.out and options.out.suffix.lower() not in _PICTURE_SUFFIXES:
-        raise InputError(f"Cannot write a picture to {options.out}. Give NAME.png or NAME.jpg.")
-    if options.out and options.out.exists() and options.out.samefile(options.image):
-        raise InputError(f"{options.out} is the image itself. Choose another --out.")
+    if options.out:
+        check_new(options.out, *_PICTURE_SUFFIXES)
+    image = read_picture(options.image)
     size = image.shape[1], image.shape[0]
     calibration = load_calibration(*options.calibration, image_size=size, cam0=options.cam0)
     if options.side and not isinstance(calibration, Rig):
@@ -58,9 +53,7 @@ def run(options: argparse.Namespace) -> None:
 
     if options.out:
         draw_skeleton(image, found.pixels, found.confidence > 0.5)
-        with staged(options.out) as draft:
-            bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
-            draft.write_bytes(cv2.imencode(draft.suffix.lower(), bgr)[1].tobytes())
+        write_picture(options.out, image)
     joints = {
         name: [*pixel.round(1).tolist(), round(float(confidence), 3)]
         for name, pixel, confidence in zip(JOINT_NAMES, found.pixels, found.confidence, strict=True)
@@ -71,18 +64,3 @@ def run(options: argparse.Namespace) -> None:
     print(f"{'joint':16}{'column':>8}{'row':>8}  confidence")
     for name, (column, row, confidence) in joints.items():
         print(f"{name:16}{column:8.1f}{row:8.1f}  {confidence:.2f}")
-
-
-def _read_image(path: Path) -> "np.ndarray":
-    import numpy as np
-
-    from ego_pose_ros.geometry.lens import MAX_IMAGE_SIDE
-    from ego_pose_ros.messages.images import read_rgb
-
-    try:
-        return read_rgb(SimpleNamespace(data=np.fromfile(path, np.uint8), format=""))
-    except InputError as error:
-        raise InputError(
-            f"Cannot read {path} as an image. Give a whole PNG or JPEG file, of at most "
-            f"{MAX_IMAGE_SIDE} pixels a side."
-        ) from error

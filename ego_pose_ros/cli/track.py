@@ -131,7 +131,7 @@ def _obtain(
     options: argparse.Namespace, job: "Job"
 ) -> "tuple[Result, Recording | None, SceneMapper | None]":
     """Track a recording, or read a result."""
-    from ego_pose_ros.exports.outputs import BAG, MESH
+    from ego_pose_ros.exports.outputs import BAG
     from ego_pose_ros.recordings.results import holds_no_images, read_result
 
     if not options.topics and holds_no_images(job.source):
@@ -147,12 +147,9 @@ def _obtain(
     if options.no_mapping or not (_needs_mapping(options) or can_map()):
         return _track(options, job, recording, None), recording, None
 
-    from ego_pose_ros.mapping.export import check_new_mesh
     from ego_pose_ros.mapping.mapper import SceneMapper
     from ego_pose_ros.mapping.segmenter import open_segmenter
 
-    if options.mesh:
-        check_new_mesh(job.outputs[MESH])
     with open_segmenter(options.segmenter, options.sam_weights, recording.rig, wait=True) as sam:
         mapper = SceneMapper(recording.rig, sam)
         return _track(options, job, recording, mapper), recording, mapper

@@ -10,7 +10,7 @@ from pathlib import Path
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.exports import bvh, table, trc
 from ego_pose_ros.exports.movie import write_movie
-from ego_pose_ros.files import check_empty
+from ego_pose_ros.files import check_empty, check_new
 from ego_pose_ros.recordings.columns import Result
 from ego_pose_ros.recordings.inputs import Recording
 from ego_pose_ros.recordings.results import is_result, write_result
@@ -33,8 +33,8 @@ class Job:
         for kind, path in self.outputs.items():
             if kind == BAG and path.is_dir():
                 check_empty(path)
-            elif path.exists() and kind not in (".npz", *_HEADERS):
-                raise InputError(f"{path} exists, and is never overwritten. Choose another name.")
+            elif kind not in (".npz", *_HEADERS):
+                check_new(path, kind)
             elif path.exists() and not _is_ours(kind, path):
                 raise InputError(f"{path} exists and is not a result. Choose another name.")
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ego_pose_ros.errors import InputError
-from ego_pose_ros.files import staged
+from ego_pose_ros.files import write_new
 from ego_pose_ros.records import SurfaceMesh
 
 _NAME = re.compile(r"([\w-]{1,100}?)(\.ply)?", re.ASCII | re.IGNORECASE)
@@ -22,20 +22,11 @@ def mesh_path(folder: Path, name: str) -> Path:
     return folder / f"{match[1]}.ply"
 
 
-def check_new_mesh(path: Path) -> None:
-    """Refuse a path that is taken, or is not a PLY file's."""
-    if path.suffix.lower() != ".ply":
-        raise InputError(f"Cannot write a mesh to {path}. Give NAME.ply.")
-    if path.exists():
-        raise InputError(f"{path} exists, and a map is never overwritten. Choose another name.")
-
-
 def write_mesh(path: Path, mesh: SurfaceMesh | None) -> None:
     """Write a new binary PLY file, atomically.
 
     Open3D's writer is not used because it reports success on a full disk.
     """
-    check_new_mesh(path)
     if mesh is None or not len(mesh.triangles):
         raise InputError("There is no map to save. Mapping needs a lit floor and some texture.")
     faces = np.zeros(len(mesh.triangles), _FACE)
@@ -50,6 +41,5 @@ def write_mesh(path: Path, mesh: SurfaceMesh | None) -> None:
         "property list uchar int vertex_indices",
         "end_header\n",
     ]
-    with staged(path) as draft:
-        content = mesh.vertices.astype("<f4").tobytes() + faces.tobytes()
-        draft.write_bytes("\n".join(header).encode() + content)
+    content = mesh.vertices.astype("<f4").tobytes() + faces.tobytes()
+    write_new(path, "\n".join(header).encode() + content)

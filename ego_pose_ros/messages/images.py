@@ -75,7 +75,9 @@ def read_rgb(message: Message, halved: int = 0) -> np.ndarray:
     colour = cv2.IMREAD_GRAYSCALE if mosaic else cv2.IMREAD_COLOR_RGB
     # The calibration is of the sensor's rows, whichever way up a tag says that it was held.
     flags = colour | _REDUCTIONS[halved] | cv2.IMREAD_IGNORE_ORIENTATION
-    pixels = cv2.imdecode(data, flags) if len(data) else None
+    pixels = None
+    with suppress(cv2.error):  # it is empty, or claims a vast size
+        pixels = cv2.imdecode(data, flags)
     if pixels is None:
         raise InputError(
             f"Cannot decode a compressed image of format '{message.format}'. "

@@ -10,8 +10,7 @@ from rosbags import interfaces
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.rosbag2.storage_mcap import McapWriter
 
-from ego_pose_ros.errors import InputError
-from ego_pose_ros.files import staged
+from ego_pose_ros.files import check_new, staged
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.messages.body import joint_states, pose_messages
 from ego_pose_ros.messages.fields import Frames
@@ -29,8 +28,7 @@ class BagWriter:
     """A new bag. It is complete once closed, and readable as far as it was flushed."""
 
     def __init__(self, path: Path) -> None:
-        if path.exists():
-            raise InputError(f"{path} exists, and a bag is never overwritten. Choose another name.")
+        check_new(path)
         self._writer = Writer(path, version=_BAG_VERSION, storage_plugin=StoragePlugin.MCAP)
         self._writer.open()
         self._connections: dict[str, interfaces.Connection] = {}
