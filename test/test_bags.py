@@ -10,11 +10,13 @@ import lz4.frame
 import numpy as np
 import pytest
 import yaml
+from figures import pose_of, walk
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
 from ego_pose_ros import InputError
 from ego_pose_ros.geometry.rig import SIDES
 from ego_pose_ros.messages import images
+from ego_pose_ros.messages.body import pose_messages
 from ego_pose_ros.messages.fields import Frames
 from ego_pose_ros.messages.topics import IMAGE, TYPES
 from ego_pose_ros.messages.typestore import build, typestore
@@ -22,6 +24,7 @@ from ego_pose_ros.nodes.graph import DEMO_RECORDING
 from ego_pose_ros.recordings.bag_reader import Bag
 from ego_pose_ros.recordings.bag_writer import BagWriter
 from ego_pose_ros.recordings.inputs import open_recording
+from ego_pose_ros.recordings.results import holds_no_images, read_result
 
 RIG = DEMO_RECORDING / "rig.yaml"
 TOPICS = ("/camera/fisheye1/image_raw", "/camera/fisheye2/image_raw")
@@ -198,6 +201,27 @@ def test_camera_info_and_static_tf_give_the_rig(tmp_path, rig):
     np.testing.assert_allclose(found.right_from_left, rig.right_from_left, atol=1e-9)
     with pytest.raises(InputError, match=r"TF does not join.*--calibration"):
         open_recording(tmp_path / "apart")
+
+
+@pytest.mark.parametrize("notes", ["subject: 7", "date: 2027-13-45"])
+def test_a_users_own_metadata_does_not_make_a_folder_a_bag(tmp_path, notes):
+    folder = shutil.copytree(DEMO_RECORDING, tmp_path / "walk")
+    (folder / "metadata.yaml").write_text(notes)
+    assert open_recording(folder).length == 150
+
+
+@pytest.mark.parametrize(("topic", "converted"), [("/a", False), ("/ego_pose/overlay/image", True)])
+def test_skeletons_are_not_converted_beside_images_of_any_name(tmp_path, topic, converted):
+    with closing(BagWriter(tmp_path / "bag")) as bag:
+        bag.write(0, pose_messages(Frames(), 0, pose_of(walk(1), 0)))
+        bag.write_serialised(topic, IMAGE, 0, serialised(0, 0), False)
+    assert holds_no_images(tmp_path / "bag") == converted
+
+
+def test_a_bag_of_images_is_no_result(tmp_path):
+    record(tmp_path / "bag", MCAP, numbers=range(1))
+    with pytest.raises(InputError, match="no skeleton topic"):
+        read_result(tmp_path / "bag")
 
 
 def test_evaluate_reads_a_cut_result(cli, short, tmp_path, caplog):

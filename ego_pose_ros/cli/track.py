@@ -135,10 +135,10 @@ def _obtain(
     from ego_pose_ros.recordings.results import holds_no_images, read_result
 
     if not options.topics and holds_no_images(job.source):
-        if options.model or options.mesh or BAG in job.outputs:
+        if options.model or options.mesh or options.segmenter == "sam" or BAG in job.outputs:
             raise InputError(
-                f"{job.source} has skeletons but no camera images, which --model, --mesh and a bag "
-                "as output need. Give the recording, or convert it to another format."
+                f"{job.source} has skeletons but no camera images, which --model, --mesh, SAM and "
+                "a bag as output need. Give the recording, or convert it to another format."
             )
         print(f"Converting the skeletons in {job.source}, which has no camera images", flush=True)
         result = read_result(job.source, options.with_depth)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.calibration import parse_rig
 from ego_pose_ros.geometry.rig import SIDES, Rig
 from ego_pose_ros.geometry.transforms import invert
-from ego_pose_ros.messages.fields import Message, read_pose
+from ego_pose_ros.messages.fields import Message, read_edge
 from ego_pose_ros.messages.topics import COMPRESSED
 
 # Each child frame's geometry_msgs/TransformStamped.
@@ -86,7 +85,6 @@ def _climb(frame: str, edges: Edges) -> tuple[str, np.ndarray]:
     for _ in range(len(edges) + 1):
         if frame not in edges:
             return frame, root_from_frame
-        step = edges[frame].transform
-        placed = read_pose(SimpleNamespace(position=step.translation, orientation=step.rotation))
-        frame, root_from_frame = edges[frame].header.frame_id.lstrip("/"), placed @ root_from_frame
+        root_from_frame = read_edge(edges[frame]) @ root_from_frame
+        frame = edges[frame].header.frame_id.lstrip("/")
     raise InputError(f"TF has a loop through '{frame}'. Give each frame one parent.")

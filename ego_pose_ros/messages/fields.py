@@ -64,7 +64,16 @@ def pose(transform: np.ndarray) -> Fields:
 
 def read_pose(message: Message) -> np.ndarray:
     """The (4, 4) transform of a geometry_msgs/Pose."""
-    return rigid(quat2mat(np.roll(read_xyzw(message.orientation), 1)), read_xyz(message.position))
+    return _transform(message.orientation, message.position)
+
+
+def read_edge(message: Message) -> np.ndarray:
+    """The (4, 4) `parent_from_child` of a geometry_msgs/TransformStamped."""
+    return _transform(message.transform.rotation, message.transform.translation)
+
+
+def _transform(turn: Message, shift: Message) -> np.ndarray:
+    return rigid(quat2mat(np.roll(read_xyzw(turn), 1)), read_xyz(shift))
 
 
 def edge(frames: Frames, stamp: int, parent: str, child: str, placement: Fields) -> Fields:

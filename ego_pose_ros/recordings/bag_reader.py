@@ -26,9 +26,8 @@ _NUMBERED_CAMERAS = ("cam0|fisheye1", "cam1|fisheye2")
 
 def is_bag(path: Path) -> bool:
     """Whether a path is a rosbag2 folder, with or without its metadata, or one of its files."""
-    if (path / "metadata.yaml").is_file():
-        return True
-    return bool(storage_files(path)[0]) and not any(path.glob("[lL][eE][fF][tT].[mM][pP]4"))
+    files, closed = storage_files(path)
+    return bool(files) and (closed or not any(path.glob("[lL][eE][fF][tT].[mM][pP]4")))
 
 
 class Bag:
@@ -83,6 +82,15 @@ class Bag:
             return parse_rig(message.data, f"in {self.path}")
         return self._drivers_rig(topics) if topics else None
 
+    def image_topics(self) -> list[str]:
+        """The topics that may be a camera's: all images but depth and our own overlay."""
+        return [
+            topic
+            for topic, kind in sorted(self._kinds.items())
+            if kind in (IMAGE, COMPRESSED_IMAGE)
+            and not {"depth", "overlay"} & set(topic.lower().split("/"))
+        ]
+
     def camera_topics(
         self, named: tuple[str, str] | None = None, exchanged: bool = False
     ) -> tuple[str, str]:
@@ -90,11 +98,7 @@ class Bag:
 
         With `exchanged`, the first of two numbered cameras is on the wearer's right.
         """
-        images = [
-            topic
-            for topic, kind in sorted(self._kinds.items())
-            if kind in (IMAGE, COMPRESSED_IMAGE) and "depth" not in topic.lower().split("/")
-        ]
+        images = self.image_topics()
         chosen = []
         for index, side in enumerate(SIDES):
             pattern = (

@@ -24,7 +24,7 @@ def storage_files(path: Path) -> tuple[list[Path], bool]:
     """A bag's files in recorded order, and whether its recorder got to write the metadata."""
     if not path.is_dir():
         return [path] if _STORAGE.fullmatch(path.name) else [], True
-    with suppress(OSError, yaml.YAMLError, LookupError, TypeError):
+    with suppress(OSError, yaml.YAMLError, ValueError, LookupError, TypeError):
         listing = yaml.safe_load((path / "metadata.yaml").read_bytes())
         names = listing["rosbag2_bagfile_information"]["relative_file_paths"]
         return [path / Path(name).name for name in names], True

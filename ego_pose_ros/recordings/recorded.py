@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from ego_pose_ros.errors import InputError
-from ego_pose_ros.geometry.transforms import invert, rigid
+from ego_pose_ros.geometry.transforms import invert
 from ego_pose_ros.messages.body import read_joint_table
-from ego_pose_ros.messages.fields import Message, read_xyz, read_xyzw, stamp_ns
+from ego_pose_ros.messages.fields import read_edge, stamp_ns
 from ego_pose_ros.messages.scene import read_scene
 from ego_pose_ros.recordings.bag_reader import Bag
 from ego_pose_ros.recordings.columns import UNMAPPED, Columns, Result, scene_row
@@ -17,6 +16,13 @@ from ego_pose_ros.records import SceneDepth
 
 # TF does not number the maps. No correction within one moves the helmet this far.
 _NEW_MAP_METRES, _NEW_MAP_COSINE = 0.25, np.cos(np.radians(15))
+
+
+def skeleton_topic(bag: Bag) -> str:
+    """Where a bag has its skeletons. One without any is refused."""
+    if (topic := bag.find("skeleton")) is None:
+        raise InputError(f"{bag.path} has no skeleton topic. Run `ego-pose track` on it first.")
+    return topic
 
 
 def recorded_result(bag: Bag, with_depth: bool) -> Result:
@@ -31,7 +37,7 @@ def recorded_result(bag: Bag, with_depth: bool) -> Result:
         mapped.add(stamps=scene.stamp, **scene_row(scene, with_depth))
 
     poses = Columns()
-    for _, message in bag.messages([bag.find("skeleton")]):
+    for _, message in bag.messages([skeleton_topic(bag)]):
         joints = read_joint_table(message)
         poses.add(
             stamps=stamp_ns(message) / 1e9,
@@ -55,7 +61,7 @@ def _scenes_from_tf(bag: Bag) -> Iterator[SceneDepth]:
         edges = message.transforms
         if len(edges) != 2 or not edges[1].child_frame_id.endswith("helmet"):
             continue
-        map_from_odom, odom_from_helmet = map(_transform, edges)
+        map_from_odom, odom_from_helmet = map(read_edge, edges)
         pose = map_from_odom @ odom_from_helmet
         if earlier is not None:
             jump = invert(earlier @ odom_from_helmet) @ pose
@@ -63,8 +69,3 @@ def _scenes_from_tf(bag: Bag) -> Iterator[SceneDepth]:
             number += int(far or (np.trace(jump) - 2) / 2 < _NEW_MAP_COSINE)
         earlier, stamp = map_from_odom, stamp_ns(edges[1]) / 1e9
         yield replace(UNMAPPED, stamp=stamp, reason="", map_number=number, map_from_helmet=pose)
-
-
-def _transform(edge: Message) -> np.ndarray:
-    turn = Rotation.from_quat(read_xyzw(edge.transform.rotation))
-    return rigid(turn.as_matrix(), read_xyz(edge.transform.translation))

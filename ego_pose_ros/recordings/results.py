@@ -15,7 +15,7 @@ from ego_pose_ros.messages.body import read_positions
 from ego_pose_ros.messages.fields import stamp_ns
 from ego_pose_ros.recordings.bag_reader import Bag, is_bag
 from ego_pose_ros.recordings.columns import Result, blocks
-from ego_pose_ros.recordings.recorded import recorded_result
+from ego_pose_ros.recordings.recorded import recorded_result, skeleton_topic
 from ego_pose_ros.records import DEPTH_SIZE, Status
 
 FORMAT_VERSION = 1
@@ -66,15 +66,11 @@ def is_result(path: Path) -> bool:
 
 
 def holds_no_images(path: Path) -> bool:
-    """Whether an input is an .npz file, or a bag with skeletons in which no cameras are found."""
+    """Whether an input is an .npz file, or a bag with skeletons and no camera images."""
     if not (path.exists() and is_bag(path)):
         return path.suffix.lower() == ".npz"
     bag = Bag(path)
-    try:
-        bag.camera_topics()
-    except InputError:
-        return bag.find("skeleton") is not None
-    return False
+    return not bag.image_topics() and bag.find("skeleton") is not None
 
 
 def read_result(path: Path, with_depth: bool = False) -> Result:
@@ -156,9 +152,7 @@ def read_joints(path: Path) -> JointTrack:
 
 
 def _from_bag(bag: Bag) -> JointTrack:
-    skeletons = bag.find("skeleton")
-    if skeletons is None:
-        raise InputError(f"{bag.path} has no skeleton topic. Run `ego-pose track` on it first.")
+    skeletons = skeleton_topic(bag)
     # A frame that was recorded but got no skeleton is a row of NaN.
     cameras = bag.find("left/image_raw/compressed") or bag.find("left/image_raw")
     rows: dict[int, np.ndarray] = {}
