@@ -14,6 +14,15 @@
   </transport_descriptors>
   <participant profile_name="ego_pose" is_default_profile="true">
     <rtps>
+      <!-- A node that misses another's first announcements would wait 3 s for the next. -->
+      <builtin>
+        <discovery_config>
+          <leaseAnnouncement>
+            <sec>0</sec>
+            <nanosec>500000000</nanosec>
+          </leaseAnnouncement>
+        </discovery_config>
+      </builtin>
       <userTransports>
         <transport_id>large_shared_memory</transport_id>
       </userTransports>

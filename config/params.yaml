@@ -17,8 +17,8 @@
   ros__parameters:
     # A shipped model's name, or a folder written by `ego-pose train`. When empty, the default.
     model: ""
-    # For the detector. Mapping waits for it, so on two cores the second is mostly free.
-    threads: 2
+    # For the detector. 0 takes two, or one on a computer with only two cores.
+    threads: 0
     # auto takes a GPU where ONNX Runtime has a provider for one; cpu never does.
     device: auto
 

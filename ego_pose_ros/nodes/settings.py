@@ -41,7 +41,7 @@ class PoseSettings(StereoSettings):
     """The pose node's."""
 
     model: str = ""  # a shipped model's name, or a model folder
-    threads: int = 2
+    threads: int = 0  # for the detector; 0 chooses by the number of cores
     device: str = DEVICES[0]
 
 
