@@ -1,5 +1,7 @@
+import multiprocessing
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from fractions import Fraction
 
@@ -12,6 +14,7 @@ from ego_pose_ros import PoseTracker
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.virtual import VIEW_ANGLE, view_lookup, view_resamplers
 from ego_pose_ros.mapping.sam import SamSegmenter, check_sam, hub_tensors
+from ego_pose_ros.mapping.segmenter import open_segmenter
 
 BASE = "facebook/sam-vit-base"
 
@@ -68,6 +71,19 @@ def test_a_failed_download_gives_its_cause(monkeypatch):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", fail)
     with pytest.raises(InputError, match=r"Hugging Face \(no route\).*checkpoint file"):
         SamSegmenter(BASE)
+
+
+@pytest.mark.parametrize("wait", [True, False])
+def test_a_killed_segmenter_is_reported_and_not_waited_for(rig, wait):
+    pair, others = np.zeros((2, 64, 64, 3), np.uint8), set(multiprocessing.active_children())
+    with open_segmenter("sam", BASE, rig, wait) as segmenter:
+        (worker,) = set(multiprocessing.active_children()) - others
+        worker.kill()
+        with pytest.raises(InputError, match="memory runs out") if wait else nullcontext():
+            while not segmenter.fault:
+                segmenter.take(pair, None, print)
+                segmenter.deliver()
+        assert wait or "memory runs out" in segmenter.fault
 
 
 def test_vit_b_finds_the_wearer(rig, frames, truth, tmp_path):

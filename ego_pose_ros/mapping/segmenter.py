@@ -4,9 +4,9 @@ import multiprocessing
 import os
 import signal
 from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from multiprocessing.pool import AsyncResult, Pool
 
 import numpy as np
 
@@ -18,16 +18,18 @@ from ego_pose_ros.mapping.sam import SamSegmenter, check_sam
 from ego_pose_ros.records import BodyView
 
 _VIEW_SIZE = 384
+_KILLED = "Its process has ended, as when memory runs out. Free some, or take a smaller model."
 _load = cache(SamSegmenter)
 
 
 class BackgroundSegmenter:
     """Segments one stereo pair at a time. Make one with `open_segmenter`."""
 
-    def __init__(self, rig: Rig, source: str, pool: Pool, wait: bool) -> None:
+    def __init__(self, rig: Rig, source: str, pool: Executor, wait: bool) -> None:
         self._resamplers = view_resamplers(rig, _VIEW_SIZE)
         self._source, self._pool, self._wait = source, pool, wait
-        self._job: tuple[AsyncResult, Callable[[np.ndarray], None]] | None = None
+        self._job: tuple[Future[np.ndarray], Callable[[np.ndarray], None]] | None = None
+        self._started = pool.submit(int)  # a first job starts the process
         self.delivered = 0
         self.fault = ""  # why it has stopped, when it does not wait
 
@@ -38,25 +40,34 @@ class BackgroundSegmenter:
         use: Callable[[np.ndarray], None],
     ) -> bool:
         """Begin on a pair, unless busy. `deliver` will call `use` with its masks."""
-        if self._job or self.fault:
+        if self._job or self.fault or not (self._wait or self._started.done()):
             return False
         views = np.stack(
             [resample(i) for resample, i in zip(self._resamplers, images, strict=True)]
         )
-        self._job = self._pool.apply_async(_segment, (self._source, views, body)), use
-        return True
+        with self._failing():
+            # Python 3.10's pool hangs if its process ends while a large job is still unread.
+            self._started.result()
+            self._job = self._pool.submit(_segment, self._source, views, body), use
+        return not self.fault
 
     def deliver(self) -> None:
         """Hand over the masks, if they are ready or this segmenter waits for them."""
-        if self._job and (self._wait or self._job[0].ready()):
-            (result, use), self._job = self._job, None
-            try:
-                use(result.get())
+        if self._job and (self._wait or self._job[0].done()):
+            (future, use), self._job = self._job, None
+            with self._failing():
+                use(future.result())
                 self.delivered += 1
-            except (InputError, RuntimeError) as error:  # torch's, as when a GPU's memory is full
-                if self._wait:
-                    raise
-                self.fault = f"Segment-anything failed, so the detector's masks are used. {error}"
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, RuntimeError) as error:  # torch's, as when a GPU's memory is full
+            reason = _KILLED if isinstance(error, BrokenExecutor) else str(error)
+            if self._wait:
+                raise InputError(f"Segment-anything failed. {reason}") from error
+            self.fault = f"Segment-anything failed, so the detector's masks are used. {reason}"
 
 
 @contextmanager
@@ -71,15 +82,20 @@ def open_segmenter(
         yield None
     elif name == "sam":
         check_sam(source)
-        with multiprocessing.get_context("spawn").Pool(1, _start, (wait,)) as pool:
-            yield BackgroundSegmenter(rig, source, pool, wait)
+        others = set(multiprocessing.active_children())
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start, (wait,)) as pool:
+            segmenter = BackgroundSegmenter(rig, source, pool, wait)
+            (worker,) = set(multiprocessing.active_children()) - others
+            try:
+                yield segmenter
+            finally:
+                worker.kill()  # the pool would wait for the pair that it is on
     else:
         raise InputError(f"There is no segmenter '{name}'. Use {' or '.join(SEGMENTERS)}.")
 
 
 def _start(wait: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops it
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # pycolmap's handler would print a stack trace
     os.nice(0 if wait else 19)
 
 
