@@ -1,11 +1,15 @@
-"""Which nodes a run has, and how they read their parameters."""
+"""Which nodes a run has, how they read their parameters, and how a recording is paced."""
 
 from dataclasses import fields
 
+import numpy as np
+import pytest
 import yaml
 
 from ego_pose_ros.nodes.graph import CONFIG, Options, describe
+from ego_pose_ros.nodes.playback import play
 from ego_pose_ros.nodes.settings import SETTINGS, PoseSettings, sift
+from ego_pose_ros.records import StereoFrame
 
 
 def test_the_graph_uses_only_parameters_that_exist():
@@ -52,3 +56,16 @@ def test_parameters_of_the_wrong_kind_are_named_and_left_out():
         values, (fault,) = sift(PoseSettings, bad)
         assert not values
         assert f"'{next(iter(bad))}'" in fault
+
+
+@pytest.mark.parametrize("topic", ["/cam0/image/", "/usb-cam/image", "a//b", "{what}", "", "~/r"])
+def test_a_topic_that_cannot_be_the_left_camera_is_named(topic):
+    _, (fault,) = sift(PoseSettings, {"left_topic": topic, "right_topic": "~/r"})
+    assert ("cannot be both" if topic == "~/r" else f"'{topic}' is not a topic's name") in fault
+
+
+def test_playback_keeps_a_pause_but_does_not_wait_for_a_clock_that_was_set():
+    stamps, shown = np.array([0, 1, 1.8e9, 1.8e9 + 2]) * 10**9, []
+    frames = [StereoFrame(int(stamp), *np.zeros((2, 1, 1, 3))) for stamp in stamps]
+    list(play(frames, False, lambda _, wall_ns: shown.append(wall_ns)))
+    assert np.diff(shown) / 1e9 == pytest.approx([1, 0.04, 2])

@@ -17,7 +17,7 @@ from ego_pose_ros.errors import InputError
 from ego_pose_ros.messages.fields import Frames
 from ego_pose_ros.messages.topics import NAMESPACE
 from ego_pose_ros.nodes.graph import CONFIG, PACKAGE, SKELETON_ONLY, Options, describe, environment
-from ego_pose_ros.nodes.settings import Paths
+from ego_pose_ros.nodes.settings import Paths, paths
 
 _TRUE, _FALSE = ("true", "True", "1"), ("false", "False", "0")
 _CHOICES: dict[object, list[str]] = {
@@ -54,11 +54,9 @@ def _start(arguments: dict[str, DeclareLaunchArgument], context: LaunchContext) 
         text = context.launch_configurations[arguments[option.name].name]
         values[option.name] = _parse(text, option.type)
     options = Options(**values)
-    if options.params_file and not Path(options.params_file).is_file():
-        raise InputError(
-            f"The parameter file {options.params_file} does not exist. Check the path."
-        )
-
+    files = paths(options.params_file)
+    if files and not files[0].is_file():
+        raise InputError(f"The parameter file {files[0]} does not exist. Check the path.")
     specs, variables = describe(options), environment()
     nodes = [
         Node(
@@ -67,7 +65,7 @@ def _start(arguments: dict[str, DeclareLaunchArgument], context: LaunchContext) 
             name=spec.name,
             namespace=NAMESPACE,
             parameters=[
-                *filter(None, [options.params_file]),
+                *map(str, files),
                 {k: _literal(v) for k, v in spec.parameters.items()},
             ],
             additional_env=variables,

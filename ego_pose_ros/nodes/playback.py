@@ -9,6 +9,8 @@ from ego_pose_ros.recordings.inputs import Recording
 from ego_pose_ros.records import StereoFrame
 
 _SEAM_NS = 40_000_000
+# A longer pause is taken for a clock that was set, which could mean years.
+_LONGEST_PAUSE_NS = 60_000_000_000
 _DECODE_NS = 20_000_000
 # An endless loop that falls further behind than this slows down, or its stamps would age for ever.
 _MAX_LATE_NS = 15_000_000
@@ -26,7 +28,8 @@ def play(
             if previous is None:
                 start, start_ns, period_ns = time.monotonic(), time.time_ns(), 0
             else:
-                period_ns = frame.stamp_ns - previous if frame.stamp_ns > previous else _SEAM_NS
+                pause_ns = frame.stamp_ns - previous
+                period_ns = pause_ns if 0 < pause_ns < _LONGEST_PAUSE_NS else _SEAM_NS
             elapsed_ns += period_ns
             previous = frame.stamp_ns
             yield start + elapsed_ns / 1e9

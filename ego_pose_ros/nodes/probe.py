@@ -5,10 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 
 import rclpy
-from rclpy.exceptions import InvalidTopicNameException
 from rclpy.qos import QoSCompatibility, qos_check_compatible
 from rclpy.signals import SignalHandlerOptions
-from rclpy.validate_topic_name import validate_topic_name
 
 from ego_pose_ros.diagnosis.examination import SAMPLES, Arrival, Report
 from ego_pose_ros.diagnosis.findings import Finding
@@ -21,7 +19,7 @@ from ego_pose_ros.messages.topics import COMPRESSED, COMPRESSED_IMAGE, IMAGE
 from ego_pose_ros.nodes.base import HelmetNode
 from ego_pose_ros.nodes.cameras import IDLE_SECONDS, CameraFeeds
 from ego_pose_ros.nodes.rig_source import RigSource
-from ego_pose_ros.nodes.settings import StereoSettings
+from ego_pose_ros.nodes.settings import StereoSettings, sift
 from ego_pose_ros.recordings.pairing import StereoPairer
 
 # How long the first camera and the calibration each get to appear, and the second camera.
@@ -32,13 +30,8 @@ _QUEUE = 100
 
 def examine_live(settings: StereoSettings, model: str | None, seconds: float) -> Report:
     """Listen for `seconds`, and only then look at the images, so as to slow nothing down."""
-    for topic in (settings.left_topic, settings.right_topic):
-        try:
-            validate_topic_name(topic)
-        except InvalidTopicNameException as error:
-            raise InputError(f"'{topic}' is not a topic's name. See `ros2 topic list`.") from error
-    if settings.left_topic == settings.right_topic:
-        raise InputError(f"{settings.left_topic} cannot be both cameras. Name two image topics.")
+    if faults := sift(StereoSettings, vars(settings))[1]:
+        raise InputError(" ".join(faults))
     report = Report(shared_memory_findings())
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     try:

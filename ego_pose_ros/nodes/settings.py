@@ -103,10 +103,26 @@ def sift(kind: Any, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]
         if name in own:
             default, several = own[name].default, own[name].type == Paths
             items = value if several and isinstance(value, list) else [value]
-            if all(type(item) is type(default) for item in items):
-                values[name] = value.lower() if name in _KEYWORDS else value
-            else:
+            if not all(type(item) is type(default) for item in items):
                 faults.append(f"The parameter '{name}' must be like {default!r}, not {value!r}.")
+            elif hasattr(CameraTopics, name) and not _is_topic(value):
+                faults.append(f"'{value}' is not a topic's name. See `ros2 topic list`.")
+            else:
+                values[name] = value.lower() if name in _KEYWORDS else value
         elif name not in known and not name.startswith(_ROS_PARAMETERS):
             faults.append(f"There is no parameter '{name}'. This node has {', '.join(own)}.")
+    if (topic := values.get("left_topic")) and topic == values.get("right_topic"):
+        faults.append(f"{topic} cannot be both cameras. Name two image topics.")
     return values, faults
+
+
+def _is_topic(name: str) -> bool:
+    # The graph is described without ROS too.
+    from rclpy.exceptions import NameValidationException
+    from rclpy.expand_topic_name import expand_topic_name
+    from rclpy.validate_full_topic_name import validate_full_topic_name
+
+    try:
+        return validate_full_topic_name(expand_topic_name(name, "node", "/"))
+    except (NameValidationException, ValueError):
+        return False
