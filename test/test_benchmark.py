@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -15,8 +16,12 @@ def test_the_shipped_recording_is_timed_and_scored(cli):
     assert row["range_percent"] < 2.5
 
 
-def test_stages_and_inputs_are_timed(cli, short):
-    report = json.loads(cli("benchmark", short, "--parts", "pose", "inputs", "--json"))
+def test_stages_and_inputs_are_timed_also_where_mapping_is_not_installed(cli, short, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pycolmap", None)
+    for repeats in ("_INPUT_FRAMES", "_YARDSTICK_RUNS"):
+        monkeypatch.setattr(f"ego_pose_ros.benchmarks.pose.{repeats}", 2)
+    report = json.loads(cli("benchmark", short, "--json"))
+    assert list(report) == ["pose", "inputs"]
     step, yardstick = report["pose"]["step"], report["pose"]["yardstick"]
     assert step["yardsticks"] == pytest.approx(step["median_ms"] / yardstick["median_ms"])
     assert len(report["inputs"]) == 3
@@ -35,6 +40,11 @@ def test_accuracy_agrees_with_track_and_evaluate(cli, short, truth, tmp_path):
     assert (row["mpjpe"], row["wrists"]) == pytest.approx(
         (scores["mpjpe_mm"], np.mean(wrists)), abs=0.5
     )
+
+
+def test_mapping_is_timed_beside_a_truth_of_joints_alone(cli, short, truth):
+    np.savez(short / "truth.npz", positions=truth["positions"][:16])
+    assert "median_ms" in cli("benchmark", short, "--parts", "mapping")
 
 
 def test_endurance_plays_to_and_fro(cli, short):

@@ -5,14 +5,13 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from ego_pose_ros import PoseTracker, SceneMapper
+from ego_pose_ros import InputError, PoseTracker, SceneMapper
 from ego_pose_ros.evaluation.scenes import score_scenes
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.transforms import advance, apply, invert, rigid
 from ego_pose_ros.geometry.virtual import depth_rays, virtual_rig
 from ego_pose_ros.mapping.features import FeatureTracker
 from ego_pose_ros.mapping.solver import Keyframe, Solver
-from ego_pose_ros.nodes.graph import DEMO_RECORDING
 from ego_pose_ros.records import SceneDepth
 
 
@@ -127,10 +126,12 @@ def test_scores_have_known_values(rig, truth):
         scenes[index] = replace(
             scenes[index], reason="", range=factor * ranges[None], map_from_helmet=poses[index]
         )
-    scores = score_scenes(scenes, rig, DEMO_RECORDING / "truth.npz")
+    scores = score_scenes(scenes, rig, truth)
     found = scores.valid_percent, scores.path_mm, scores.height_mm, scores.range_percent
     assert found == pytest.approx((80, 4, 10, 2), abs=0.05)
     assert (scores.wrong_frames_percent, scores.covered_percent) == (25, 100)
+    with pytest.raises(InputError, match="length"):
+        score_scenes(scenes[:60], rig, truth)
 
 
 def test_a_masked_scene_cannot_be_mapped(rig, frames, views):

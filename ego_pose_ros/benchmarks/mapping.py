@@ -12,7 +12,7 @@ from ego_pose_ros.benchmarks.clock import Figures, Stopwatch, peak_megabytes
 from ego_pose_ros.benchmarks.scaling import to_and_fro
 from ego_pose_ros.benchmarks.stock import WINDOW_FRAMES, reconstruct_window
 from ego_pose_ros.errors import InputError
-from ego_pose_ros.evaluation.scenes import score_scenes
+from ego_pose_ros.evaluation.scenes import read_truth, score_scenes
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.mapping.mapper import SceneMapper
 from ego_pose_ros.pipeline import process
@@ -38,10 +38,10 @@ class _TimedMapper(SceneMapper):
 
 def measure(recording: Recording, model: ModelName, stock: bool) -> Figures:
     """CPU time a frame; accuracy, if the recording has its truth; and with `stock`, the gain."""
-    mapper, truth = _TimedMapper(recording.rig), recording.path / "truth.npz"
+    mapper, truth = _TimedMapper(recording.rig), read_truth(recording.path)
     results = process(recording, PoseTracker(recording.rig, model, threads=1), mapper)
     window = list(islice(results, WINDOW_FRAMES))
-    scenes = [r.scene for part in (window, results) for r in part if r.scene and truth.is_file()]
+    scenes = [r.scene for part in (window, results) for r in part if r.scene and truth]
     figures = mapper.watch.figures()
     if scenes:
         figures |= asdict(score_scenes(scenes, recording.rig, truth))

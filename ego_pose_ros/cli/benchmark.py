@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ego_pose_ros.cli.arguments import add_input_options, count, open_input, positive
 from ego_pose_ros.errors import InputError
+from ego_pose_ros.mapping import can_map
 
 if TYPE_CHECKING:
     from ego_pose_ros.recordings.inputs import Recording
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", type=Path, nargs="*", metavar="INPUT", help="default: the shipped recording")
     add_input_options(parser)
-    add("--parts", nargs="+", choices=_PARTS, default=_PARTS[:3], help="default: the first three")
+    add("--parts", nargs="+", choices=_PARTS, help="default: the first three")
     add("--size", type=count, default=872, help="pose, live: pixels a side (default: %(default)s)")
     add("--fps", type=count, default=25, help="live (default: %(default)s)")
     add("--minutes", type=positive, default=0.5, help="live, endurance (default: %(default)s)")
@@ -45,7 +46,8 @@ def run(options: argparse.Namespace) -> None:
     paths = options.inputs or [DEMO_RECORDING]
     recordings = [open_input(options, path) for path in paths]
     cv2.setNumThreads(1)  # as in the nodes
-    report = {part: _measure(part, recordings, options) for part in _PARTS if part in options.parts}
+    parts = options.parts or _PARTS[: 3 if can_map() else 2]
+    report = {part: _measure(part, recordings, options) for part in _PARTS if part in parts}
     print(_as_json(report) if options.json else "\n\n".join(map(_as_text, report.items())))
 
 
@@ -77,15 +79,15 @@ def _measure(part: str, recordings: list["Recording"], options: argparse.Namespa
 
 def _live(recording: "Recording", options: argparse.Namespace, mapping: bool) -> dict[str, float]:
     from ego_pose_ros.benchmarks.scaling import rescaled, to_and_fro, write_side_by_side
-    from ego_pose_ros.files import read_arrays
+    from ego_pose_ros.evaluation.scenes import read_truth
     from ego_pose_ros.nodes.graph import Options, describe
     from ego_pose_ros.nodes.meter import measure
 
     os.environ.setdefault("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
     rig, pairs = rescaled(recording, (options.size, options.size), _LIVE_FRAMES)
     order, path = to_and_fro(len(pairs)), None
-    if (truth := recording.path / "truth.npz").is_file():
-        path = read_arrays(truth, ["map_from_helmet"])["map_from_helmet"][order, :3, 3]
+    if truth := read_truth(recording.path):
+        path = truth["map_from_helmet"][order, :3, 3]
     with tempfile.TemporaryDirectory() as folder:
         files = write_side_by_side(Path(folder), rig, [pairs[i] for i in order], options.fps)
         video, calibration, model = (str(name or "") for name in (*files, options.model))

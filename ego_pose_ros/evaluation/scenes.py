@@ -7,11 +7,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ego_pose_ros.errors import InputError
 from ego_pose_ros.files import read_arrays
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.virtual import depth_rays
 from ego_pose_ros.records import SceneDepth
 
+_TRUTH_KEYS = ("map_from_helmet", "range_frames", "scene_range")
 _NEAR_METRES = 3.0
 _WRONG = 0.1
 
@@ -33,9 +35,19 @@ class SceneScores:
     wrong_frames_percent: float  # whose median error is above 10%
 
 
-def score_scenes(scenes: Sequence[SceneDepth], rig: Rig, truth_file: Path) -> SceneScores:
+def read_truth(folder: Path) -> dict[str, np.ndarray]:
+    """A recording's true path and depth. Empty without them, as when only joints were captured."""
+    path = folder / "truth.npz"
+    truth = read_arrays(path, [], _TRUTH_KEYS) if path.is_file() else {}
+    return truth if len(truth) == len(_TRUTH_KEYS) else {}
+
+
+def score_scenes(
+    scenes: Sequence[SceneDepth], rig: Rig, truth: dict[str, np.ndarray]
+) -> SceneScores:
     """Score one record for each frame of a recording. A figure is NaN without frames for it."""
-    truth = read_arrays(truth_file, ("map_from_helmet", "range_frames", "scene_range"))
+    if len(scenes) != len(truth["map_from_helmet"]):
+        raise InputError("truth.npz is not of this recording's length. Give its own truth.")
     valid = np.array([scene.valid for scene in scenes])
     found = np.array([scene.map_from_helmet[:3, 3] for scene in scenes])[valid]
     numbers = np.array([scene.map_number for scene in scenes])[valid]
