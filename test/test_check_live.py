@@ -2,13 +2,12 @@
 
 import itertools
 import json
-import os
 import subprocess
 import sys
 import time
 
 import pytest
-import rclpy
+from live import probing
 from rclpy.qos import qos_profile_sensor_data
 
 from ego_pose_ros.messages import images
@@ -18,17 +17,13 @@ from ego_pose_ros.nodes.graph import DEMO_RECORDING
 from ego_pose_ros.nodes.wire import fill, message_class
 
 MESSAGE = message_class(COMPRESSED_IMAGE)
-TOPICS = [f"/check_{os.getpid()}/{side}/image_raw" for side in ("a", "b")]
+TOPICS = [f"/{side}/image_raw" for side in ("a", "b")]
 
 
 @pytest.fixture
 def driver():
-    context = rclpy.Context()
-    rclpy.init(context=context, domain_id=1 + os.getpid() % 100)
-    node = rclpy.create_node("driver", context=context)
-    yield node
-    node.destroy_node()
-    rclpy.shutdown(context=context)
+    with probing() as probe:
+        yield probe.node
 
 
 def check(driver, profile, pairs, *arguments):
@@ -39,10 +34,7 @@ def check(driver, profile, pairs, *arguments):
     ]
     messages = [[fill(MESSAGE(), images.compressed_image({}, p)) for p in pair] for pair in pairs]
     command = [sys.executable, "-m", "ego_pose_ros", "check", "--json", "--topics", *TOPICS]
-    environment = os.environ | {"ROS_DOMAIN_ID": str(driver.context.get_domain_id())}
-    with subprocess.Popen(
-        [*command, *arguments], env=environment, stdout=subprocess.PIPE
-    ) as process:
+    with subprocess.Popen([*command, *arguments], stdout=subprocess.PIPE) as process:
         try:
             for number, pair in zip(range(5000), itertools.cycle(messages)):
                 if process.poll() is not None:

@@ -1,4 +1,3 @@
-import os
 import runpy
 import signal
 import subprocess
@@ -8,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import rclpy
 from ego_pose_ros.msg import Skeleton
 from figures import drop, lose_skeleton, pose_of, walk
 from geometry_msgs.msg import PoseStamped
-from rclpy.executors import SingleThreadedExecutor
+from live import probing
 from scipy.spatial.transform import Rotation
 from std_msgs.msg import Bool
 
@@ -40,16 +38,15 @@ def test_the_knee_plot_breaks_at_gaps(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def follower(monkeypatch):
+def probe():
+    with probing() as probe:
+        yield probe
+
+
+@pytest.fixture
+def follower(probe):
     """The example as a process. Gives a function that sends a skeleton until a condition holds."""
-    monkeypatch.setenv("ROS_DOMAIN_ID", str(1 + os.getpid() % 19))
-    context = rclpy.Context()
-    context.init(args=[])
-    node, executor = (
-        rclpy.create_node("robot", context=context),
-        SingleThreadedExecutor(context=context),
-    )
-    executor.add_node(node)
+    node, executor = probe.node, probe.executor
     targets, following = [], []
     node.create_subscription(PoseStamped, "left_wrist", targets.append, 100)
     node.create_subscription(Bool, "following", lambda flag: following.append(flag.data), 100)
@@ -75,8 +72,6 @@ def follower(monkeypatch):
         assert process.wait(60) == 0
     finally:
         process.kill()
-        node.destroy_node()
-        context.shutdown()
 
 
 def test_the_follower_stops_when_tracking_is_lost_or_unsure_or_silent(follower):

@@ -7,12 +7,16 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from ego_pose_ros import InputError
-from ego_pose_ros.evaluation.metrics import Tally, compare, evaluate, procrustes
+from ego_pose_ros.evaluation.metrics import Tally, compare, procrustes
 from ego_pose_ros.recordings.results import JointTrack
 
 TRUTH = JointTrack(
     list("abcde"), np.arange(10) / 25, np.random.default_rng(0).normal(0, 0.3, (10, 5, 3))
 )
+
+
+def evaluate(result, truth):
+    return Tally().add(compare(result, truth)).scores()
 
 
 def test_a_known_offset():

@@ -108,9 +108,13 @@ def test_a_device_is_asked_for_mjpeg_first_unless_a_format_is_named():
 
 
 @pytest.mark.parametrize(
-    "settings",
-    [{"input": ["a", "b", "c"]}, {"input": ["a", "./a"]}, {"input": "a", "camera_size": "720p"}],
+    ("settings", "reason"),
+    [
+        ({"input": ["a", "b", "c"]}, "the left and the right"),
+        ({"input": ["a", "./a"]}, "the left and the right"),
+        ({"input": "a", "camera_size": "720p"}, "like 1280x480"),
+    ],
 )
-def test_cameras_that_cannot_be_are_refused(settings):
-    with pytest.raises(InputError):
+def test_cameras_that_cannot_be_are_refused(settings, reason):
+    with pytest.raises(InputError, match=reason):
         LiveCameras(CameraSettings(**settings), print)

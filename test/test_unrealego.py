@@ -141,7 +141,6 @@ def test_metashape_depth_needs_both_views(tmp_path, truth):
     np.testing.assert_array_equal(open_sequence(folder).depth(4), (depths, masks))
     assert open_sequence(folder).depth(5) is None
     trees.write_depth(tmp_path, 4, masks, depths, "other")
-    np.testing.assert_array_equal(open_sequence(folder).depth(4, "other"), (masks, depths))
     with pytest.raises(InputError, match="heatmaps, other"):
         open_sequence(folder).depth(4)
 

@@ -106,11 +106,6 @@ def in_group(joint_names: Iterable[str], group: str) -> np.ndarray:
     return np.array([part in JOINT_GROUPS[group] for part in parts], bool)
 
 
-def evaluate(result: JointTrack, truth: JointTrack) -> Scores:
-    """Score a result on every frame of the truth."""
-    return Tally().add(compare(result, truth)).scores()
-
-
 def compare(
     result: JointTrack,
     truth: JointTrack,

@@ -10,6 +10,7 @@ import numpy as np
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.files import read_arrays
 from ego_pose_ros.geometry.rig import Rig
+from ego_pose_ros.geometry.transforms import apply, best_fit
 from ego_pose_ros.geometry.virtual import depth_rays
 from ego_pose_ros.records import SceneDepth
 
@@ -84,10 +85,7 @@ def score_scenes(
 
 def misfit(found: np.ndarray, true: np.ndarray) -> np.ndarray:
     """The distances between two paths (N, 3) after the best turn and shift."""
-    found, true = found - found.mean(axis=0), true - true.mean(axis=0)
-    u, _, vt = np.linalg.svd(found.T @ true)
-    u[:, 2] *= np.sign(np.linalg.det(u @ vt))
-    return np.linalg.norm(found @ u @ vt - true, axis=1)
+    return np.linalg.norm(apply(best_fit(found, true), found) - true, axis=1)
 
 
 def _mean(values: np.ndarray) -> float:

@@ -12,13 +12,13 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ego_pose_ros.exports.placement import place, require_skeleton
-from ego_pose_ros.exports.timeline import DROPPED, Timeline, last_known
+from ego_pose_ros.exports.timeline import DROPPED, Timeline
 from ego_pose_ros.files import write_lines
 from ego_pose_ros.geometry.angles import spine_axes
 from ego_pose_ros.geometry.bones import TO_BONES, TO_JOINTS, typical_lengths, with_lengths
 from ego_pose_ros.geometry.skeleton import BONES, JOINT, JOINT_NAMES, carry, joint_axes
 from ego_pose_ros.geometry.transforms import apply, unit
-from ego_pose_ros.recordings.columns import Result, blocks
+from ego_pose_ros.recordings.columns import Result, blocks, last_known
 
 # BVH has no NaN. This joint moves nothing, and its X rotation says what a frame repeats.
 _GAP, _PLACE_HELD, _POSE_HELD = "tracking_gap", 30, 60

@@ -8,12 +8,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ego_pose_ros.errors import InputError
-from ego_pose_ros.exports.timeline import last_known
 from ego_pose_ros.geometry.angles import spine_axes
 from ego_pose_ros.geometry.bones import typical_lengths
 from ego_pose_ros.geometry.skeleton import BONES, JOINT
 from ego_pose_ros.geometry.transforms import invert, rigid
-from ego_pose_ros.recordings.columns import Result, blocks
+from ego_pose_ros.recordings.columns import Result, blocks, last_known
 
 # Live mapping skips frames. The helmet's pose is interpolated between two that are this close.
 _BRIDGE_SECONDS = 0.3

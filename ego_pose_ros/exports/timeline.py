@@ -45,11 +45,6 @@ class Timeline:
         return self.rows[np.searchsorted((self.times[1:] + self.times[:-1]) / 2, ticks)]
 
 
-def last_known(known: np.ndarray) -> np.ndarray:
-    """For each place, the latest index at which `known` holds; before any, the first."""
-    return np.maximum.accumulate(np.where(known, np.arange(len(known)), known.argmax()))
-
-
 def _period(seconds: np.ndarray) -> float:
     if not len(seconds):
         return _DEFAULT_PERIOD

@@ -65,3 +65,11 @@ def advance(twist: np.ndarray, seconds: float) -> np.ndarray:
 def plane_in_source(plane: np.ndarray, target_from_source: np.ndarray) -> np.ndarray:
     """Express planes (..., 4) of the target frame, with n . p + d = 0, in the source frame."""
     return np.einsum("...i,...ij->...j", plane, target_from_source)
+
+
+def best_fit(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The `target_from_source` that brings points (N, 3) nearest to their targets."""
+    start, end = source.mean(axis=0), target.mean(axis=0)
+    u, _, vt = np.linalg.svd((target - end).T @ (source - start))
+    rotation = u * (1, 1, np.linalg.det(u @ vt)) @ vt
+    return rigid(rotation, end - rotation @ start)

@@ -51,6 +51,11 @@ def blocks(rows: np.ndarray) -> Iterator[np.ndarray]:
     return (rows[start : start + _BLOCK_FRAMES] for start in range(0, len(rows), _BLOCK_FRAMES))
 
 
+def last_known(known: np.ndarray) -> np.ndarray:
+    """For each place, the latest index at which `known` holds; before any, the first."""
+    return np.maximum.accumulate(np.where(known, np.arange(len(known)), known.argmax()))
+
+
 class Columns:
     """Bytes, since an hour of small arrays would take twice the memory of their values."""
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.skeleton import JOINT_COUNT, JOINT_NAMES
-from ego_pose_ros.geometry.transforms import apply, rigid
+from ego_pose_ros.geometry.transforms import apply, best_fit
 from ego_pose_ros.recordings.unrealego.layout import read_text, unreadable
 
 METRES_PER_UNIT = 0.01
@@ -126,12 +126,9 @@ def fit_rigid(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float
     known = np.isfinite(source + target).all(axis=1)
     if known.sum() >= 4:
         source, target = source[known], target[known]
-        start, end = source.mean(axis=0), target.mean(axis=0)
-        u, singular, vt = np.linalg.svd((target - end).T @ (source - start))
-        rotation = u * (1, 1, np.linalg.det(u @ vt)) @ vt
-        transform = rigid(rotation, end - rotation @ start)
+        transform = best_fit(source, target)
         misfit = float(np.linalg.norm(apply(transform, source) - target) / len(source) ** 0.5)
-        if misfit <= _MAX_MISFIT and singular[1] > 1e-6:
+        if misfit <= _MAX_MISFIT and np.linalg.matrix_rank(source - source[0], 1e-3) > 1:
             return transform, misfit
     return np.full((4, 4), np.nan), np.inf
 

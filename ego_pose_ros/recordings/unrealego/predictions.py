@@ -9,6 +9,7 @@ import numpy as np
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.files import staged
 from ego_pose_ros.geometry.skeleton import JOINT
+from ego_pose_ros.recordings.columns import last_known
 from ego_pose_ros.recordings.unrealego import labels, layout
 from ego_pose_ros.recordings.unrealego.sequence import Sequence
 
@@ -43,11 +44,10 @@ def write_predictions(out: Path, sequence: Sequence, positions: np.ndarray) -> P
         raise InputError(f"No frame of {sequence.path} has a pose. Run `ego-pose check` on it.")
     if not known.all():
         log.warning("%d frames of %s repeat another's pose", (~known).sum(), sequence.name)
-    rows = np.maximum.accumulate(np.where(known, np.arange(len(known)), known.argmax()))
     names, folder = labels.their_names(sequence.real), prediction_folder(out, sequence)
     with staged(folder) as draft:
         draft.mkdir()
-        for number, row in zip(sequence.numbers, rows, strict=True):
+        for number, row in zip(sequence.numbers, last_known(known), strict=True):
             joints = dict(zip(names, points[row].round(4).tolist(), strict=True))
             (draft / f"frame_{number}.json").write_text(json.dumps(joints) + "\n")
     return folder

@@ -125,17 +125,16 @@ class Sequence:
         """Device-frame points (..., N, 3), in metres, in the helmet frame."""
         return apply(self.placement.helmet_from_device, points)
 
-    def depth(self, number: int, experiment: str = "*") -> tuple[np.ndarray, np.ndarray] | None:
+    def depth(self, number: int) -> tuple[np.ndarray, np.ndarray] | None:
         """The released Metashape depth and region mask, each (2, h, w) uint8 as stored.
 
         None where either view has no depth, as when a reconstruction failed. The grey levels have
-        no known scale. `experiment` chooses among several folders of depth.
+        no known scale.
         """
-        folders = [folder for folder in self._depths if experiment in ("*", folder.name)]
-        if len(folders) > 1 or (self._depths and not folders):
+        if len(folders := self._depths) > 1:
             raise InputError(
-                f"{self._depths[0].parent} has depth from "
-                f"{', '.join(folder.name for folder in self._depths)}. Keep or name one of them."
+                f"{folders[0].parent} has depth from "
+                f"{', '.join(folder.name for folder in folders)}. Keep one of them."
             )
         start = number // 100 * 100
         window = f"start{start}_end{start + 99}_remainder{(number - start) % 3}"
