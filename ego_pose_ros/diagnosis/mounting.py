@@ -77,14 +77,14 @@ class Mounting:
 
     def _try(self, arrangement: Arrangement, frame: StereoFrame) -> bool:
         turned, swapped = arrangement
-        if turned not in self._trackers:
-            rig = self._rig.exchanged() if turned else self._rig
-            self._trackers[turned] = PoseTracker(rig, self._model, threads=1, device="cpu")
         images = (frame.right, frame.left) if swapped else (frame.left, frame.right)
-        # A stamp that does not advance makes each trial stand alone.
         try:
+            if turned not in self._trackers:
+                rig = self._rig.exchanged() if turned else self._rig
+                self._trackers[turned] = PoseTracker(rig, self._model, threads=1, device="cpu")
+            # A stamp that does not advance makes each trial stand alone.
             return _convergence(self._trackers[turned].step(*images, 0.0)) > 0
-        except InputError:  # cameras of different shapes cannot be mistaken for each other
+        except InputError:  # the cameras differ in shape, or the model knows only one mounting
             return False
 
 
