@@ -17,6 +17,7 @@ from ego_pose_ros import InputError
 from ego_pose_ros.geometry.rig import SIDES
 from ego_pose_ros.messages import images
 from ego_pose_ros.messages.body import pose_messages
+from ego_pose_ros.messages.camera_info import camera_frames, camera_info
 from ego_pose_ros.messages.fields import Frames
 from ego_pose_ros.messages.topics import IMAGE, TYPES
 from ego_pose_ros.messages.typestore import build, typestore
@@ -189,8 +190,8 @@ def test_camera_info_and_static_tf_give_the_rig(tmp_path, rig):
     }
     for topic, side, lens in zip(TOPICS, SIDES, rig.lenses, strict=True):
         header = frames.header(f"{side}_camera_optical", 0)
-        outbox[topic.replace("image_raw", "camera_info")] = info, images.camera_info(header, lens)
-    tree = {"/tf_static": (TYPES["/tf"], images.camera_frames(frames, 0, rig)["/tf_static"])}
+        outbox[topic.replace("image_raw", "camera_info")] = info, camera_info(header, lens)
+    tree = {"/tf_static": (TYPES["/tf"], camera_frames(frames, 0, rig)["/tf_static"])}
     for name, content in (("whole", outbox | tree), ("apart", outbox)):
         with closing(BagWriter(tmp_path / name)) as bag:
             for time, (topic, (kind, fields)) in enumerate(content.items()):

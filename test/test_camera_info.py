@@ -4,8 +4,12 @@ from scipy.spatial.transform import Rotation
 
 from ego_pose_ros import InputError
 from ego_pose_ros.geometry.transforms import invert, rigid
-from ego_pose_ros.messages import images
-from ego_pose_ros.messages.camera_info import info_topic, read_edges, read_rig
+from ego_pose_ros.messages.camera_info import (
+    camera_info,
+    info_topic,
+    read_edges,
+    read_rig,
+)
 from ego_pose_ros.messages.fields import Frames, edge, pose
 from ego_pose_ros.messages.topics import TYPES
 from ego_pose_ros.messages.typestore import build
@@ -17,7 +21,7 @@ def read(rig, links=None, **changes):
     left, right = rig.helmet_from_camera
     links = links or [("base", "l", MOUNT @ left), ("/base", "link", MOUNT), ("link", "/r", right)]
     edges = [edge(Frames(""), 0, parent, child, pose(placed)) for parent, child, placed in links]
-    infos = [images.camera_info({"frame_id": f}, n) for f, n in zip("lr", rig.lenses, strict=True)]
+    infos = [camera_info({"frame_id": f}, n) for f, n in zip("lr", rig.lenses, strict=True)]
     messages = [build(TYPES["left/camera_info"], info) for info in (infos[0], infos[1] | changes)]
     return read_rig(*messages, read_edges(build(TYPES["/tf"], {"transforms": edges})))
 

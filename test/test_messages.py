@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 from ego_pose_ros import PoseTracker, SceneMapper
 from ego_pose_ros.geometry.lens import Lens
 from ego_pose_ros.messages import body, fields, images, markers, scene
+from ego_pose_ros.messages.camera_info import calibration, camera_frames
 from ego_pose_ros.messages.topics import IMAGE, TYPES
 from ego_pose_ros.messages.typestore import build, typestore
 from ego_pose_ros.nodes.wire import fill, message_class
@@ -30,8 +31,8 @@ def outbox(result, rig):
         | markers.surface_messages(
             FRAMES, STAMP, SurfaceMesh(np.eye(3), np.array([[0, 1, 2], [2, 1, 0]]))
         )
-        | images.calibration(rig)
-        | images.camera_frames(FRAMES, STAMP, rig)
+        | calibration(rig)
+        | camera_frames(FRAMES, STAMP, rig)
         | {"markers": markers.skeleton_markers(FRAMES, STAMP, result.pose)}
     )
 

@@ -12,6 +12,7 @@ from rclpy.qos import qos_profile_sensor_data
 from ego_pose_ros.geometry.calibration import format_rig, parse_rig
 from ego_pose_ros.messages import images
 from ego_pose_ros.messages.body import read_positions
+from ego_pose_ros.messages.camera_info import camera_frames, camera_info
 from ego_pose_ros.messages.fields import Frames, stamp_ns
 from ego_pose_ros.messages.topics import COMPRESSED, TYPES
 from ego_pose_ros.nodes.graph import NodeSpec
@@ -37,12 +38,12 @@ def driver(rig):
     """A pose node that is given no calibration but the driver's CameraInfo and TF."""
     with probing() as probe, running([NodeSpec("pose", SETTINGS)]):
         probe.listen("skeleton", "calibration")
-        probe.publish("/tf_static", images.camera_frames(Frames("usb_"), 0, rig)["/tf_static"])
+        probe.publish("/tf_static", camera_frames(Frames("usb_"), 0, rig)["/tf_static"])
 
         def calibrated():
             for index, side in enumerate(("left", "right")):
                 header = Frames("usb_").header(f"{side}_camera_optical", 0)
-                info = images.camera_info(header, rig.lenses[index])
+                info = camera_info(header, rig.lenses[index])
                 probe.publish(f"/cam{index}/camera_info", info, TYPES["left/camera_info"])
             return probe.heard["calibration"]
 

@@ -76,12 +76,17 @@ class Rig:
     def check_images(self, left: np.ndarray, right: np.ndarray) -> None:
         """Refuse images that are not 8-bit RGB of the calibrated size, or scaled from it."""
         for side, lens, image in zip(SIDES, self.lenses, (left, right), strict=True):
-            if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
-                raise InputError(
-                    f"The {side} image is {image.dtype} of shape {image.shape}. "
-                    "Pass RGB as uint8 of shape (height, width, 3)."
-                )
+            check_rgb(image, f"The {side} image")
             try:
                 lens.resized(image.shape[1], image.shape[0])
             except InputError as error:
                 raise InputError(f"The {side} camera: {error}") from None
+
+
+def check_rgb(image: np.ndarray, name: str) -> None:
+    """Refuse an image that is not 8-bit RGB."""
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
+        raise InputError(
+            f"{name} is {image.dtype} of shape {image.shape}. "
+            "Pass RGB as uint8 of shape (height, width, 3)."
+        )

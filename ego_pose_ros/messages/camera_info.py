@@ -1,4 +1,4 @@
-"""A rig from what camera drivers publish: each camera's CameraInfo, and the TF between them."""
+"""A rig to and from messages: each camera's CameraInfo and the TF between them, or a camchain."""
 
 import json
 from collections.abc import Mapping
@@ -7,15 +7,49 @@ from typing import Any
 import numpy as np
 
 from ego_pose_ros.errors import InputError
-from ego_pose_ros.geometry.calibration import parse_rig
+from ego_pose_ros.geometry.calibration import format_rig, parse_rig
+from ego_pose_ros.geometry.lens import Lens
 from ego_pose_ros.geometry.rig import SIDES, Rig
 from ego_pose_ros.geometry.transforms import invert
-from ego_pose_ros.messages.fields import Message, read_edge
-from ego_pose_ros.messages.topics import COMPRESSED
+from ego_pose_ros.geometry.virtual import virtual_rig
+from ego_pose_ros.messages.fields import Fields, Frames, Message, edge, pose, read_edge
+from ego_pose_ros.messages.topics import COMPRESSED, Outbox
+from ego_pose_ros.records import DEPTH_SIZE
 
 # Each child frame's geometry_msgs/TransformStamped.
 Edges = Mapping[str, Message]
 _BASELINE_TOLERANCE = 0.05
+
+
+def camera_info(header: Fields, lens: Lens) -> Fields:
+    """A sensor_msgs/CameraInfo."""
+    matrix = np.array([[lens.fx, 0, lens.cx, 0], [0, lens.fy, lens.cy, 0], [0, 0, 1, 0]], float)
+    return {
+        "header": header,
+        "height": lens.height,
+        "width": lens.width,
+        "distortion_model": "equidistant",
+        "d": np.array(lens.distortion, float),
+        "k": matrix[:, :3].ravel(),
+        "r": np.eye(3).ravel(),
+        "p": matrix.ravel(),
+    }
+
+
+def calibration(rig: Rig) -> Outbox:
+    """The rig as the text of a camchain."""
+    return {"calibration": {"data": format_rig(rig)}}
+
+
+def camera_frames(frames: Frames, stamp: int, rig: Rig) -> Outbox:
+    """The static edges from the helmet to its real and virtual cameras."""
+    rigs = {"camera": rig, "virtual": virtual_rig(rig.baseline, DEPTH_SIZE)}
+    edges = [
+        edge(frames, stamp, "helmet", f"{side}_{kind}_optical", pose(helmet_from_camera))
+        for kind, cameras in rigs.items()
+        for side, helmet_from_camera in zip(SIDES, cameras.helmet_from_camera, strict=True)
+    ]
+    return {"/tf_static": {"transforms": edges}}
 
 
 def info_topic(image_topic: str) -> str:

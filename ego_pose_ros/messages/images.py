@@ -1,4 +1,4 @@
-"""Camera images and their calibration, to and from messages."""
+"""Camera images, to and from messages."""
 
 import re
 import struct
@@ -10,13 +10,11 @@ from rosbags.image import ImageError
 from rosbags.image.image import convert_color, to_cvtype
 
 from ego_pose_ros.errors import InputError
-from ego_pose_ros.geometry.calibration import format_rig
-from ego_pose_ros.geometry.lens import MAX_IMAGE_SIDE, Lens
-from ego_pose_ros.geometry.rig import SIDES, Rig
-from ego_pose_ros.geometry.virtual import halvings, virtual_rig
-from ego_pose_ros.messages.fields import Fields, Frames, Message, edge, pose, stamp_ns
-from ego_pose_ros.messages.topics import Outbox
-from ego_pose_ros.records import DEPTH_SIZE, StereoFrame
+from ego_pose_ros.geometry.lens import MAX_IMAGE_SIDE
+from ego_pose_ros.geometry.rig import Rig
+from ego_pose_ros.geometry.virtual import halvings
+from ego_pose_ros.messages.fields import Fields, Message, stamp_ns
+from ego_pose_ros.records import StereoFrame
 
 _JPEG_QUALITY = 95
 _JPEG_START, _PNG_START = b"\xff\xd8", b"\x89PNG"
@@ -156,34 +154,3 @@ def _check_size(width: int, height: int) -> None:
         raise InputError(
             f"The image is {width}x{height}. Give one of at most {MAX_IMAGE_SIDE} pixels a side."
         )
-
-
-def camera_info(header: Fields, lens: Lens) -> Fields:
-    """A sensor_msgs/CameraInfo."""
-    matrix = np.array([[lens.fx, 0, lens.cx, 0], [0, lens.fy, lens.cy, 0], [0, 0, 1, 0]], float)
-    return {
-        "header": header,
-        "height": lens.height,
-        "width": lens.width,
-        "distortion_model": "equidistant",
-        "d": np.array(lens.distortion, float),
-        "k": matrix[:, :3].ravel(),
-        "r": np.eye(3).ravel(),
-        "p": matrix.ravel(),
-    }
-
-
-def calibration(rig: Rig) -> Outbox:
-    """The rig as the text of a camchain."""
-    return {"calibration": {"data": format_rig(rig)}}
-
-
-def camera_frames(frames: Frames, stamp: int, rig: Rig) -> Outbox:
-    """The static edges from the helmet to its real and virtual cameras."""
-    rigs = {"camera": rig, "virtual": virtual_rig(rig.baseline, DEPTH_SIZE)}
-    edges = [
-        edge(frames, stamp, "helmet", f"{side}_{kind}_optical", pose(helmet_from_camera))
-        for kind, cameras in rigs.items()
-        for side, helmet_from_camera in zip(SIDES, cameras.helmet_from_camera, strict=True)
-    ]
-    return {"/tf_static": {"transforms": edges}}

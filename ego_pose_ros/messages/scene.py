@@ -6,6 +6,7 @@ from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.rig import SIDES
 from ego_pose_ros.geometry.transforms import invert
 from ego_pose_ros.geometry.virtual import depth_rays, virtual_lens
+from ego_pose_ros.messages.camera_info import camera_info
 from ego_pose_ros.messages.fields import (
     Frames,
     Message,
@@ -16,7 +17,7 @@ from ego_pose_ros.messages.fields import (
     stamp_ns,
     xyzw,
 )
-from ego_pose_ros.messages.images import camera_info, image, read_image
+from ego_pose_ros.messages.images import image, read_image
 from ego_pose_ros.messages.topics import Outbox
 from ego_pose_ros.records import DEPTH_SIZE, SceneDepth
 

@@ -8,6 +8,7 @@ import numpy as np
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.rig import SIDES, Rig
 from ego_pose_ros.messages import images
+from ego_pose_ros.messages.camera_info import calibration, camera_info
 from ego_pose_ros.messages.fields import Frames
 from ego_pose_ros.messages.fields import time as time_fields
 from ego_pose_ros.messages.topics import CAMERA_TOPICS, COMPRESSED
@@ -88,7 +89,7 @@ class CameraNode(HelmetNode):
         names = ("image_raw", "image_raw" + COMPRESSED, "camera_info")
         self.advertise(["calibration", *(f"{side}/{name}" for side in SIDES for name in names)])
         self.advertise(["/clock"] if self._is_clock else [])
-        self.publish(images.calibration(self._rig) if self._rig else {})
+        self.publish(calibration(self._rig) if self._rig else {})
 
     def _play(self, recording: Recording) -> Iterator[float]:
         while min(map(self._watchers, CAMERA_TOPICS)) < self._settings.subscribers:
@@ -129,4 +130,4 @@ class CameraNode(HelmetNode):
         if self._rig:
             for side, header, pixels in views:
                 lens = self._rig.lenses[side].resized(pixels.shape[1], pixels.shape[0])
-                self.publish({f"{SIDES[side]}/camera_info": images.camera_info(header, lens)})
+                self.publish({f"{SIDES[side]}/camera_info": camera_info(header, lens)})

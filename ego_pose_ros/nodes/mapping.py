@@ -4,6 +4,7 @@ from collections import deque
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
 from std_srvs.srv import Trigger
 
@@ -21,6 +22,7 @@ from ego_pose_ros.messages.scene import scene_messages
 from ego_pose_ros.nodes.base import give_way
 from ego_pose_ros.nodes.settings import MappingSettings
 from ego_pose_ros.nodes.stereo_node import StereoNode
+from ego_pose_ros.records import SurfaceMesh
 from ego_pose_ros.srv import SaveMap
 
 # Tracking needs close frames and the pose node fresh depth, so a backlog is halved, not dropped.
@@ -114,6 +116,8 @@ class MappingNode(StereoNode):
     def _reset_map(self, _: Message, response: Message) -> Message:
         if self._mapper:
             self._mapper.reset()
+            empty = SurfaceMesh(np.zeros((0, 3)), np.zeros((0, 3), int))
+            self.publish(surface_messages(self.frames, self.get_clock().now().nanoseconds, empty))
         response.success, response.message = True, "The map is forgotten."
         return response
 

@@ -15,6 +15,7 @@ from ego_pose_ros.evaluation.drawing import draw_view
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.messages import images
 from ego_pose_ros.messages.body import joint_states, pose_messages
+from ego_pose_ros.messages.camera_info import calibration, camera_frames
 from ego_pose_ros.messages.fields import Message, stamp_ns
 from ego_pose_ros.messages.markers import skeleton_markers
 from ego_pose_ros.messages.scene import read_scene
@@ -68,11 +69,11 @@ class PoseNode(StereoNode):
         self._decode = images.PairDecoder(rig, self._tracker.pixels_per_radian)
         self.figures["device"] = self._tracker.device
         self.get_logger().info(f"The detector runs on {self._tracker.device}")
-        self.publish(images.camera_frames(self.frames, self.get_clock().now().nanoseconds, rig))
+        self.publish(camera_frames(self.frames, self.get_clock().now().nanoseconds, rig))
         self.publish({"model": {"data": _identity(settings.model)}})
         if not self.rig_source.from_topic:
             self.advertise(["calibration"])
-            self.publish(images.calibration(rig))
+            self.publish(calibration(rig))
 
     def take_image(self, side: int, message: Message) -> None:
         """Also show the monitor its stamp."""

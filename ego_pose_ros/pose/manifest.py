@@ -49,7 +49,7 @@ class Manifest:
 
 def find_model(model: ModelName) -> tuple[Path, Manifest]:
     """The folder and manifest of a model's folder or a shipped model's name; None is `default`."""
-    folder, names = Path(model or SHIPPED / "default"), sorted(os.listdir(SHIPPED))  # noqa: PTH208
+    folder, names = Path(model or SHIPPED / "default").expanduser(), sorted(os.listdir(SHIPPED))  # noqa: PTH208
     if not (folder / MANIFEST).exists():
         own = [name for name in names if str(folder) in (name, name.removesuffix(NARROW))]
         folder = SHIPPED / own[0] if own else folder

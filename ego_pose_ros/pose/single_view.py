@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.lens import Lens, angle_from_axis
-from ego_pose_ros.geometry.rig import Rig
+from ego_pose_ros.geometry.rig import Rig, check_rgb
 from ego_pose_ros.geometry.transforms import rigid, unit
 from ego_pose_ros.geometry.virtual import HELMET_FROM_VIEW, from_view, view_resamplers
 from ego_pose_ros.pose.manifest import ModelName
@@ -40,11 +39,7 @@ class ViewDetector:
 
     def __call__(self, image: np.ndarray) -> ImageJoints:
         """Run on RGB uint8 (height, width, 3), of the calibrated size or scaled from it."""
-        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
-            raise InputError(
-                f"The image is {image.dtype} of shape {image.shape}. "
-                "Pass RGB as uint8 of shape (height, width, 3)."
-            )
+        check_rgb(image, "The image")
         lens = self._lens.resized(image.shape[1], image.shape[0])
         twins = Rig((lens, lens), rigid(np.stack([self._helmet_from_camera] * 2)))
         view = view_resamplers(twins, self._detect.view_size)[0](image)

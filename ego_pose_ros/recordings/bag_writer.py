@@ -13,8 +13,8 @@ from rosbags.rosbag2.storage_mcap import McapWriter
 from ego_pose_ros.files import check_new, staged
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.messages.body import joint_states, pose_messages
+from ego_pose_ros.messages.camera_info import calibration, camera_frames
 from ego_pose_ros.messages.fields import Frames
-from ego_pose_ros.messages.images import calibration, camera_frames
 from ego_pose_ros.messages.scene import scene_messages
 from ego_pose_ros.messages.topics import LATCHED, TYPES, Outbox, absolute
 from ego_pose_ros.messages.typestore import build, typestore

@@ -1,6 +1,6 @@
 """What training needs of a clip, whether it was simulated or comes from a data set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -31,7 +31,7 @@ class ClipLabels(Clip):
 
 
 class ClipSource(Protocol):
-    """A clip that is read when it is asked for."""
+    """A clip that is read when it is asked for. As text, it says which clip it is."""
 
     def labels(self) -> ClipLabels:
         """Of all its frames."""
@@ -45,7 +45,7 @@ class SimulatedClip:
     """One entry of `simulation.clips.read_clips`, in which everything is known."""
 
     path: Path
-    clip: Clip
+    clip: Clip = field(repr=False)
 
     def labels(self) -> ClipLabels:
         """Of all its frames."""

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
+from ego_pose_ros.errors import InputError
 from ego_pose_ros.evaluation.metrics import procrustes
 from ego_pose_ros.files import staged
 from ego_pose_ros.geometry.skeleton import JOINT
@@ -67,6 +68,11 @@ def train_lifter(bench: Bench, design: Design, lifter: AnyLifter, fresh: bool, o
             schedule = replace(_PRIOR, steps=run.prior_steps)
             fit(lifter.prior, prior_loss, schedule, motions, run.folder / "prior", run.computer)
             figures["prior_steps"] = run.prior_steps
+        elif fresh:
+            raise InputError(
+                "A new motion prior needs --prior-steps, and data with a floor for both training "
+                "and validation. Use simulated clips, or --start default."
+            )
         lifter.prior.requires_grad_(False)
     elif fresh:
         lifter.mean_pose.copy_(torch.from_numpy(mapped(data[0]["positions"]).mean(axis=(0, 1))))

@@ -157,6 +157,8 @@ def fit(
     Raises `TimeUpError` if the deadline comes before the schedule's end.
     """
     checkpoint = folder / "last.ckpt"
+    if checkpoint.exists() and (done := _steps_done(checkpoint)) > schedule.steps:
+        raise InputError(f"{folder} is at step {done} already. Ask for more, or start another run.")
     if (gpus := torch.cuda.device_count()) and gpus < computer.devices:
         raise InputError(f"This computer has {gpus} GPUs, not {computer.devices}. Ask for fewer.")
     saver = ModelCheckpoint(
@@ -192,5 +194,9 @@ def fit(
         weights_only=True,
     )
     network.cpu().eval()
-    if torch.load(checkpoint, "cpu", weights_only=True, mmap=True)["global_step"] < schedule.steps:
+    if _steps_done(checkpoint) < schedule.steps:
         raise TimeUpError
+
+
+def _steps_done(checkpoint: Path) -> int:
+    return torch.load(checkpoint, "cpu", weights_only=True, mmap=True)["global_step"]

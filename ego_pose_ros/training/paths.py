@@ -20,7 +20,7 @@ _ERROR, _SEEN = torch.tensor(
     [_PARTS.get(name.split("_")[-1], (0.035, 1.0)) for name in JOINT_NAMES]
 ).T
 _HANDS = torch.tensor([name.endswith(("wrist", "fingertip")) for name in JOINT_NAMES])
-_NO_MAPPING_SHARE, _SHORT_PATH_SHARE = 0.2, 0.25
+NO_MAPPING_SHARE, _SHORT_PATH_SHARE = 0.2, 0.25
 
 
 def carried_forward(map_from_helmet: np.ndarray) -> np.ndarray:
@@ -94,7 +94,7 @@ def as_tracked(batch: dict[str, Tensor]) -> tuple[Tensor, ...]:
     )
     found = points * (1 + 0.03 * normal(1, 1, 1)) + ranges * error[..., None] * noise
 
-    mapping = uniform(1) > _NO_MAPPING_SHARE
+    mapping = uniform(1) > NO_MAPPING_SHARE
     first = (uniform(1) * PATH_FRAMES).floor() * (uniform(1) < _SHORT_PATH_SHARE)
     known = mapping & (torch.arange(PATH_FRAMES, device=points.device) >= first)
     path[:, :-1, :, 3] += 0.004 * normal(PATH_FRAMES - 1, 3)

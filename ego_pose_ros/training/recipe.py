@@ -37,6 +37,8 @@ def train(run: Run) -> Path:
     outs = [run.folder / ("model" if len(designs) == 1 else f"models/{d.name}") for d in designs]
     if len(designs) == 1 and outs[0].exists():
         raise InputError(f"{run.folder} already holds a finished model. Choose another folder.")
+    if run.end_to_end_steps and "jswap" not in [design.kind for design in designs]:
+        raise InputError("Only jswap has an end-to-end stage. Drop --end-to-end-steps.")
     clips = _sources(run.data), _sources([run.validation])
     torch.manual_seed(run.seed)
     detector, manifest, frozen = _first_detector(run)
@@ -59,6 +61,8 @@ def train(run: Run) -> Path:
             fresh = not (run.start and _is_of(design, find_model(run.start)[1]))
             if not fresh:
                 load_weights("lifter", lifter, find_model(run.start)[0])
+            elif run.start:
+                log.warning("%s has another lifter, so %s starts afresh", run.start, design.name)
             train_lifter(bench, design, lifter, fresh, out)
     return outs[0] if len(outs) == 1 else _compare(outs, run.folder / "comparison.csv")
 
@@ -69,8 +73,8 @@ def _sources(paths: list[Path]) -> list[ClipSource]:
     for path in paths:
         if path.is_file():
             clips += read_split_clips(path)
-        else:
-            clips += [SimulatedClip(*entry) for entry in read_clips([path]).items()]
+        elif any(path.glob("clip_*.npz")) or not (clips and any(path.glob("motions_*.npz"))):
+            clips += [SimulatedClip(*entry) for entry in read_clips([path.resolve()]).items()]
     return clips
 
 

@@ -1,6 +1,7 @@
 """Clips as the lifters meet them: through the exported detector's eyes, in arrays on disk."""
 
 import os
+import zlib
 from functools import cache
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def detect_all(
 
     They are kept beside the detector, for a resumed run and for other lifters.
     """
-    name = f"detections_{'train' if augment else 'val'}_of_{len(clips)}"
+    name = f"detections_{'train' if augment else 'val'}_{zlib.crc32(str(clips).encode()):08x}"
     folder = detector.with_name(f"{name}_with_maps")
     if not (with_maps or folder.exists()):
         folder = detector.with_name(name)

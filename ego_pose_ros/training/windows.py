@@ -10,11 +10,10 @@ from ego_pose_ros.geometry.transforms import unit
 from ego_pose_ros.pose.model import LifterInput, blind
 from ego_pose_ros.records import PATH_FRAMES, WINDOW_FRAMES
 from ego_pose_ros.simulation.clips import CLIP_FRAMES
-from ego_pose_ros.training.paths import path_to
+from ego_pose_ros.training.paths import NO_MAPPING_SHARE, path_to
 from ego_pose_ros.training.sequences import HEATMAP_LEVELS, mapped
 
-_NO_MAPPING_SHARE = 0.2
-_ONE_CAMERA_SHARE = 0.3  # of those
+_ONE_CAMERA_SHARE = 0.3  # of those without mapping
 _LOST_FRAME_SHARE = 0.15
 _MIRROR = np.array([1, -1, 1, 1], np.float32)
 # The first frames of a clip give windows padded with its first, as at start-up. A few suffice.
@@ -100,7 +99,7 @@ def _spoil(window: LifterInput, rng: np.random.Generator) -> None:
     window.joints[:, 1, :, :3] @= np.array([[1, z, -y], [-z, 1, x], [y, -x, 1]], np.float32)
     window.baseline[...] *= rng.normal(1, 0.01)
 
-    mapping = rng.random() > _NO_MAPPING_SHARE
+    mapping = rng.random() > NO_MAPPING_SHARE
     window.depth_valid[...] &= mapping & (rng.random(len(rays)) > _LOST_FRAME_SHARE)
     window.floor[...] *= mapping
     window.now_from_past[...] *= mapping
