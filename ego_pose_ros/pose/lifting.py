@@ -34,7 +34,7 @@ class Lifting:
 
     def __init__(self, model: Model, baseline: float) -> None:
         self._model, self._baseline = model, baseline
-        self._window = Window(baseline, model.manifest.frames, "heatmaps" in model.inputs)
+        self._window = Window(baseline, model.frames, "heatmaps" in model.inputs)
         self._wearer = Wearer()
 
     def clear(self, wearer_too: bool) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.files import check_version
-from ego_pose_ros.records import PATH_FRAMES, WINDOW_FRAMES
 
 FORMAT_VERSION = 2
 MANIFEST, DETECTOR_FILE, LIFTER_FILE = "model.json", "detector.onnx", "lifter.onnx"
@@ -32,11 +31,6 @@ class Manifest:
     training: dict[str, int] = field(default_factory=dict)
     validation: dict[str, float] = field(default_factory=dict)
 
-    @property
-    def frames(self) -> int:
-        """How many frames the lifter looks at."""
-        return self.settings.get("frames", WINDOW_FRAMES)
-
     def detector_folder(self, own: Path) -> Path:
         """Where the detector of the model in `own` is."""
         return SHIPPED / self.detector_from if self.detector_from else own
@@ -59,14 +53,11 @@ def find_model(model: ModelName) -> tuple[Path, Manifest]:
         manifest = Manifest(
             **{f.name: content[f.name] for f in fields(Manifest) if f.name in content}
         )
-        if manifest.frames not in range(1, PATH_FRAMES + 1) or manifest.detector_from not in [
-            "",
-            *names,
-        ]:
+        if manifest.detector_from not in ["", *names]:
             raise ValueError(manifest)
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{folder} is not a model: its {MANIFEST} is missing or damaged. Give a folder "
             f"written by `ego-pose train`, or a shipped model: {', '.join(names)}."

@@ -11,6 +11,7 @@ from ego_pose_ros.choices import DEVICES
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.virtual import from_view
 from ego_pose_ros.pose.manifest import DETECTOR_FILE, LIFTER_FILE, ModelName, find_model
+from ego_pose_ros.records import WINDOW_FRAMES
 
 _CPU = "CPUExecutionProvider"
 # TensorRT is left out: it takes no unsigned 8-bit activations.
@@ -79,7 +80,8 @@ class Model:
         self.detect = DetectorSession(detector, threads, device)
         # The lifter's operations are too small to gain from a second thread or a GPU.
         self.lifter = open_network(self.folder / LIFTER_FILE, 1, "cpu")
-        self.inputs = [wanted.name for wanted in self.lifter.get_inputs()]
+        self.inputs = {wanted.name: wanted.shape for wanted in self.lifter.get_inputs()}
+        self.frames: int = self.inputs.get("heatmaps", (1, WINDOW_FRAMES))[1]
 
     def lift(self, window: LifterInput) -> tuple[np.ndarray, np.ndarray]:
         """Positions (22, 3) and sigma (22,) for a batch of one window."""
