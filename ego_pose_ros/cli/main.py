@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections.abc import Sequence
 
@@ -59,6 +60,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return options.run(options) or 0
     except InputError as error:
         return _refuse(str(error))
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except OSError as error:
         return _refuse(f"{error}. Check the path, its permissions and the free space.")
     except ModuleNotFoundError as error:
