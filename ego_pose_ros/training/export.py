@@ -61,7 +61,10 @@ def export_detector(detector: nn.Module, examples: Pairs, path: Path) -> None:
 
 
 def export_lifter(lifter: nn.Module, window: dict[str, np.ndarray], path: Path) -> None:
-    """Write the lifter for batches of one window, with its large matrices in int8."""
+    """Write the lifter for batches of one window, with its large matrices in int8.
+
+    In a lifter that has no large ones, the quantiser takes them all.
+    """
     graph = to_onnx(lifter, window, ["positions", "sigma"])
     used = {name for node in graph.graph.node for name in node.input}
     for unused in [wanted for wanted in graph.graph.input if wanted.name not in used]:
