@@ -50,14 +50,16 @@ def bags(tmp_path_factory, frames):
         wanted += [("whole", "joint_states"), ("private", "joint_states")]
         wanted += [(n, f"{s}/image_raw") for n in ("whole", "full") for s in ("left", "right")]
         assert probe.stream(pair, lambda: all(stored(folder / name, t) for name, t in wanted))
-        nodes["killed"].kill()
+        killed = nodes.pop("killed")
         limit = (folder / "full/full.mcap").stat().st_size + 5000
         resource.prlimit(nodes["full"].pid, resource.RLIMIT_FSIZE, (limit, limit))
         assert probe.stream(pair, lambda: probe.said("recorder", "Recording has stopped"))
         for _ in range(2):  # as a terminal and a launch file both do on Ctrl-C
             for process in nodes.values():
                 process.send_signal(signal.SIGINT)
-    assert [process.returncode for process in nodes.values()] == [0, 0, 0, 0, -signal.SIGKILL]
+        assert [process.wait(30) for process in nodes.values()] == [0, 0, 0, 0]
+        killed.kill()
+    assert killed.returncode == -signal.SIGKILL
     return folder
 
 

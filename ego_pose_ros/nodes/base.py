@@ -1,11 +1,11 @@
 """What every node does: read its settings, publish, report its health, and survive bad input."""
 
+import faulthandler
 import gc
 import os
 import re
 import signal
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -32,6 +32,7 @@ from ego_pose_ros.nodes.wire import fill, message_class, qos
 Settings = TypeVar("Settings")
 _REPORT_SECONDS = 1.0
 _REPEAT_SECONDS = 30.0
+_TEARDOWN_SECONDS = 15.0
 _NO_FIGURES = str.maketrans("", "", "0123456789.")
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -180,9 +181,10 @@ def give_way(niceness: int) -> None:
 
 def run_node(make: Callable[[], HelmetNode]) -> None:
     """Run a node until it finishes or is interrupted. A second interrupt cannot spoil its exit."""
-    stop = threading.Event()
+    # One handler can interrupt another, so it must take no lock, as `threading.Event` would.
+    stop: list[int] = []
     for number in _STOP_SIGNALS:
-        signal.signal(number, lambda *_: stop.set())
+        signal.signal(number, lambda received, _: stop.append(received))
     # The nodes share few cores. A thread pool in each would only make them wait for each other.
     cv2.setNumThreads(1)
     try:
@@ -196,7 +198,7 @@ def run_node(make: Callable[[], HelmetNode]) -> None:
     gc.freeze()
     try:
         wait = 0.0
-        while not (stop.is_set() or node.finished):
+        while not (stop or node.finished):
             node.inbox.receive(wait)
             wait = node.work()
             node.report()
@@ -205,6 +207,8 @@ def run_node(make: Callable[[], HelmetNode]) -> None:
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
         node.close()
+        # The outputs are complete, and Ctrl-C no longer works: a stuck middleware must not hold us.
+        faulthandler.dump_traceback_later(_TEARDOWN_SECONDS, exit=True)
         node.destroy_node()
         rclpy.shutdown()
         gc.unfreeze()  # Open3D fails the exit if its memory is never freed

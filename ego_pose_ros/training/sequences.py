@@ -66,12 +66,15 @@ def _detect(
     rng, size = np.random.default_rng(seed), detector.view_size
     clip, remount = source.labels(), Remount.of_pair(None if seed is None else rng)
     aperture = random_aperture(rng, size)
-    pairs = []
-    for frame in range(CLIP_FRAMES):
-        views = [remount.redraw(source.view(frame, side).image, size) for side in range(2)]
-        pairs.append(
-            np.stack(views if seed is None else [degrade(v, aperture, rng) for v in views])
-        )
+    cameras = rng.integers(2**32, size=2)
+
+    def view(frame: int, side: int) -> np.ndarray:
+        image = remount.redraw(source.view(frame, side).image, size)
+        # A camera stays the same through a clip, and so do the mistakes that it causes.
+        camera = np.random.default_rng(cameras[side])
+        return image if seed is None else degrade(image, aperture, camera)
+
+    pairs = [np.stack([view(frame, 0), view(frame, 1)]) for frame in range(CLIP_FRAMES)]
     found = [detector(pair) for pair in pairs]
 
     poses = clip.map_from_helmet @ rigid(remount.matrix.T)
