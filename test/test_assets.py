@@ -1,13 +1,18 @@
+"""Garments, textures, and whole runs of `ego-pose assets`."""
+
 import csv
 import sys
-from contextlib import suppress
 
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy.spatial.transform import Rotation
+from captures import (
+    about,
+    bvh,
+    save,
+    skeleton,
+    travel,
+)
 
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.simulation.assets import Z_UP, Assets
@@ -15,234 +20,8 @@ from ego_pose_ros.sources import build
 from ego_pose_ros.sources.bodies import BODY_VERTICES
 from ego_pose_ros.sources.bvh import parse_bvh
 from ego_pose_ros.sources.garments import read_garment, wardrobe
-from ego_pose_ros.sources.motions import write_motions
 from ego_pose_ros.sources.photos import write_textures
-from ego_pose_ros.sources.retargeting import NAMES, OFFSETS, PARENTS, to_generic
-
-# Arm: collar, upper, lower, hand. Leg: thigh, calf, foot.
-NAMINGS = {
-    "cmu": "{side}Shoulder {side}Arm {side}ForeArm {side}Hand {side}UpLeg {side}Leg {side}Foot",
-    "mixamo": " ".join(
-        "mixamorig7:{side}" + part
-        for part in ("Shoulder", "Arm", "ForeArm", "Hand", "UpLeg", "Leg", "Foot")
-    ),
-    "biovision": "{side}Collar {side}Shoulder {side}Elbow {side}Wrist {side}Hip {side}Knee "
-    "{side}Ankle",
-    "poser": "{s}Collar {s}Shldr {s}ForeArm {s}Hand {s}Thigh {s}Shin {s}Foot",
-    "unreal": "clavicle_{s} upperarm_{s} lowerarm_{s} hand_{s} thigh_{s} calf_{s} foot_{s}",
-}
-ROLES = ("collar", "upperarm", "lowerarm", "hand", "thigh", "calf", "foot")
-BONES = [
-    (f"{a}_{side}", f"{b}_{side}")
-    for side in "lr"
-    for a, b in (ROLES[1:3], ROLES[2:4], ROLES[4:6], ROLES[5:7])
-]
-LEG_METRES = 0.82
-Z_UP_FROM_Y_UP = Rotation.from_euler("x", 90, degrees=True)
-SAME_AXES = Rotation.identity()
-
-
-def skeleton(naming="cmu", droop=0.0, splay=0.0):
-    """Role: (name, parent's role, offset), in metres with y up, the arms `droop` degrees down."""
-    joints = {
-        "pelvis": ("Hips", None, (0, 0, 0)),
-        "spine": ("Abdomen", "pelvis", (0, 0.1, 0)),
-        "chest": ("Chest", "spine", (0, 0.2, 0)),
-        "neck": ("Neck", "chest", (0, 0.2, 0)),
-        "head": ("Head", "neck", (0, 0.1, 0)),
-    }
-    for side, sign in (("Left", 1), ("Right", -1)):
-        s = side[0].lower()
-        names = NAMINGS[naming].format(side=side, s=s).split()
-        arm = np.array([sign * np.cos(np.radians(droop)), -np.sin(np.radians(droop)), 0]) * 0.27
-        leg = np.array([sign * np.sin(np.radians(splay)), -np.cos(np.radians(splay)), 0])
-        offsets = [(sign * 0.03, 0.15, 0), (sign * 0.15, 0, 0), arm, arm, (sign * 0.09, 0, 0)]
-        offsets += [leg * LEG_METRES / 2] * 2
-        parents = ["chest", *(f"{role}_{s}" for role in ROLES[:-1])]
-        parents[4] = "pelvis"
-        for role, *joint in zip(ROLES, names, parents, offsets, strict=True):
-            joints[f"{role}_{s}"] = joint
-    return joints
-
-
-def bvh(joints, path, turns=None, fps=25, unit=100.0, order="ZYX", axes=SAME_AXES):
-    """The text for a pelvis path (T, 3) in metres, and local Rotations by role."""
-    lines, columns = ["HIERARCHY"], [axes.apply(np.array(path, float)) * unit]
-
-    def write(role):
-        name, parent, offset = joints[role]
-        channels = " ".join(f"{axis}rotation" for axis in order)
-        channels = f"3 {channels}" if parent else f"6 Xposition Yposition Zposition {channels}"
-        x, y, z = axes.apply(np.array(offset, float)) * unit
-        lines.extend([f"{'JOINT' if parent else 'ROOT'} {name}", "{", f"OFFSET {x} {y} {z}"])
-        lines.append(f"CHANNELS {channels}")
-        turn = axes * (turns or {}).get(role, Rotation.identity()) * axes.inv()
-        columns.append(np.broadcast_to(turn.as_euler(order, degrees=True), (len(path), 3)))
-        children = [child for child, joint in joints.items() if joint[1] == role]
-        for child in children:
-            write(child)
-        lines.extend(["}"] if children else ["End Site", "{", "OFFSET 0 0 1", "}", "}"])
-
-    write("pelvis")
-    lines += ["MOTION", f"Frames: {len(path)}", f"Frame Time: {1 / fps:.6f}"]
-    return "\n".join(lines + [" ".join(f"{v:.6f}" for v in row) for row in np.hstack(columns)])
-
-
-def travel(speed, seconds=2, fps=25):
-    return np.arange(seconds * fps + 1)[:, None] / fps * (0, 0, speed) + (3, 0.9, 5)
-
-
-def about(axis, degrees):
-    return Rotation.from_rotvec(np.multiply.outer(degrees, np.eye(3)["xyz".index(axis)]), True)
-
-
-def posed(joints, turns):
-    """Each joint's rotation and position, by forward kinematics."""
-    world = {None: (Rotation.identity(), np.zeros(3))}
-    for role, (_, parent, offset) in joints.items():
-        turn, place = world[parent]
-        local = turns.get(role, Rotation.identity())
-        world[role] = (turn * local, place + turn.apply(np.array(offset, float)))
-    return world
-
-
-def posed_generic(quaternions):
-    parents = [None, *(NAMES[parent] for parent in PARENTS[1:])]
-    joints = dict(zip(NAMES, zip(NAMES, parents, OFFSETS, strict=True), strict=True))
-    return posed(joints, dict(zip(NAMES, map(Rotation.from_quat, quaternions), strict=True)))
-
-
-STANDING = bvh(skeleton(), travel(0)[:2])
-seeds = st.integers(0, 2**32 - 1)
-orders = st.permutations("XYZ").map("".join)
-
-
-def test_channels_apply_in_the_order_written():
-    capture = parse_bvh(
-        "HIERARCHY ROOT my hips{ OFFSET 7 8 9 CHANNELS 3 Zrotation Yposition Xrotation "
-        "End Site { OFFSET 0 1 0 } } MOTION Frames: 1 Frame Time: .04 90 2 90"
-    )
-    assert capture.names == ["my hips"]
-    assert capture.translations.tolist() == [[[7, 2, 9]]]
-    # x is the inner rotation: it takes y to z, which the outer one leaves alone.
-    assert Rotation.from_quat(capture.quaternions[0, 0]).apply((0, 1, 0)) == pytest.approx(
-        [0, 0, 1]
-    )
-
-
-@given(seeds, orders, st.sampled_from(["\n", "\r\n", " \t\n\n"]), st.booleans())
-def test_the_parser_returns_what_was_written(seed, order, newline, shout):
-    rng, joints = np.random.default_rng(seed), skeleton()
-    turns = {role: Rotation.from_quat(rng.normal(size=(2, 4))) for role in joints}
-    path = rng.normal(size=(2, 3))
-    text = bvh(joints, path, turns, order=order).replace("\n", newline)
-    capture = parse_bvh(text.upper() if shout else text)
-    names = [name.upper() for name in capture.names]
-    assert capture.translations[:, 0] == pytest.approx(path * 100, abs=1e-5)
-    for role, (name, parent, offset) in joints.items():
-        index = names.index(name.upper())
-        assert capture.parents[index] == (names.index(joints[parent][0].upper()) if parent else -1)
-        assert capture.offsets[index] == pytest.approx(np.multiply(offset, 100))
-        error = Rotation.from_quat(capture.quaternions[:, index]) * turns[role].inv()
-        assert error.magnitude().max() < 1e-6
-
-
-@given(seeds)
-def test_a_damaged_file_is_refused_or_gives_finite_motion(seed):
-    rng = np.random.default_rng(seed)
-    for _ in range(5):
-        words = STANDING.split()
-        spare = ["", "{", "}", "nan", "-1", "0", "1e99", "JOINT", "End", "Head", rng.choice(words)]
-        for index in rng.integers(len(words), size=rng.integers(1, 3)):
-            words[index] = rng.choice(spare)
-        with suppress(InputError):
-            assert all(np.isfinite(part).all() for part in to_generic(parse_bvh(" ".join(words))))
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "cause"),
-    [
-        ("MOTION", "", "lacks MOTION"),
-        ("Frames: 2", "Frames: 3", "120 values for 3 frames of 60 channels"),
-        ("0.040000", "25", "Frame Time is 25"),
-        ("0.040000", "0,04", "bad number"),
-        ("300.000000", "nan", "not finite"),
-        ("Xposition", "Xscale", "Hips has unknown or repeated channels"),
-        ("}\nMOTION", "MOTION", "braces of Hips"),
-        ("LeftFoot", "LeftPaw", "known name for foot_l\\."),
-        ("OFFSET 0.0 -41.0 0.0", "OFFSET 41.0 0.0 0.0", "does not stand upright"),
-        ("OFFSET 27.0 0.0 0.0", "OFFSET 0 0 0", "upperarm_l has no length"),
-    ],
-)
-def test_a_bad_capture_is_refused_with_its_cause(old, new, cause):
-    assert old in STANDING
-    with pytest.raises(InputError, match=cause):
-        to_generic(parse_bvh(STANDING.replace(old, new)))
-
-
-@given(
-    seeds,
-    st.sampled_from(list(NAMINGS)),
-    st.sampled_from([0, 45, 90]),
-    st.sampled_from([0, 20]),
-    st.sampled_from([SAME_AXES, Z_UP_FROM_Y_UP, about("y", 180)]),
-)
-def test_limbs_point_as_captured_for_any_naming_and_rest_pose(seed, naming, droop, splay, axes):
-    rng, joints = np.random.default_rng(seed), skeleton(naming, droop, splay)
-    turns = {role: Rotation.from_quat(rng.normal(size=4)) for role in joints}
-    quaternions, _ = to_generic(parse_bvh(bvh(joints, travel(0)[:1], turns, axes=axes)))
-    captured, generic = posed(joints, turns), posed_generic(quaternions[0])
-    for start, end in BONES:
-        a, b = (pose[end][1] - pose[start][1] for pose in (captured, generic))
-        assert a / np.linalg.norm(a) == pytest.approx(b / np.linalg.norm(b), abs=1e-5)
-    for role in ("pelvis", "spine", "chest", "neck", "head", "collar_l"):
-        assert (captured[role][0] * generic[role][0].inv()).magnitude() < 1e-5
-
-
-def test_feet_are_flat_once_splayed_legs_are_brought_together():
-    turns = {"thigh_l": about("z", -20), "thigh_r": about("z", 20)}
-    quaternions, _ = to_generic(parse_bvh(bvh(skeleton(splay=20), travel(0)[:1], turns)))
-    assert np.degrees(posed_generic(quaternions[0])["foot_l"][0].magnitude()) < 1
-
-
-@pytest.mark.parametrize(("fps", "unit"), [(120, 17.7), (30, 100), (12, 1), (25, 1000)])
-def test_any_rate_and_unit_become_25_fps_and_metres(fps, unit):
-    spin = about("y", np.linspace(10, 410, 2 * fps + 1))
-    text = bvh(skeleton(), travel(1.5, fps=fps), {"head": spin}, fps, unit, "YXZ")
-    quaternions, root = to_generic(parse_bvh(text))
-    assert root - root[0] == pytest.approx(travel(1.5) - travel(1.5)[0], abs=0.002)
-    head = Rotation.from_quat(quaternions[:, NAMES.index("head")])
-    assert (head * about("y", np.linspace(10, 410, 51)).inv()).magnitude().max() < 0.002
-
-
-def save(path, text, **options):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, **options)
-    return path
-
-
-def test_faults_are_flagged_and_clips_are_categorised(tmp_path, caplog):
-    frames = np.arange(51)
-    faults = {
-        "upperarm_l": about("z", np.where(frames == 0, 0, -80)),  # a leading T-pose
-        "calf_r": about("x", np.where(frames == 30, -35, 0)),
-    }
-    save(tmp_path / "in/01_01.bvh", bvh(skeleton(), travel(1.2), faults))
-    save(
-        tmp_path / "in/01_02.BVH", bvh(skeleton(), travel(3)), encoding="utf-8-sig", newline="\r\n"
-    )
-    save(tmp_path / "in/02_position.bvh", STANDING)
-    save(tmp_path / "in/ann/SlowDancing.bvh", STANDING)
-    save(tmp_path / "in/ann/empty.bvh", "")
-    save(tmp_path / "in/ann/._SlowDancing.bvh", "")
-    rows = write_motions(tmp_path / "in", tmp_path / "out")
-    assert [(row["performer"], row["category"]) for row in rows] == [
-        ("01", "walk"), ("01", "run"), ("02", "other"), ("ann", "dance"),
-    ]  # fmt: skip
-    assert caplog.text.count("Skipped") == 1
-    assert "empty.bvh: It lacks MOTION" in caplog.text
-    ok = np.load(tmp_path / "out/s001.npz")["ok"]
-    assert np.flatnonzero(~ok).tolist() == [0, 1, 2, 3, 28, 29, 30, 31, 32]
+from ego_pose_ros.sources.retargeting import to_generic
 
 
 def stick_bodies(count=1, seed=0):
