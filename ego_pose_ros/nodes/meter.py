@@ -93,18 +93,25 @@ def measure(specs: list[NodeSpec], seconds: float, path: np.ndarray | None) -> F
         "mapped_percent": 100 * float(np.isfinite(places[:, 0]).mean()),
     }
     if path is not None and meter.places:
-        figures["odom_mm"] = _path_error(places, path[(first + np.arange(len(stamps))) % len(path)])
+        figures["odom_mm"] = path_error(places, path)
     return figures | memory
 
 
-def _path_error(found: np.ndarray, true: np.ndarray) -> float:
-    """RMS millimetres, with each stretch of frames aligned by itself."""
+def path_error(found: np.ndarray, loop: np.ndarray) -> float:
+    """RMS millimetres of consecutive frames' places, NaN if unknown, from a `loop` (T, 3) of them.
+
+    No message says which frame of the loop it is, and a count is spoilt by any that we missed. So
+    each stretch is aligned by itself, in place and in time.
+    """
     known = np.flatnonzero(np.isfinite(found[:, 0]))
-    stretches = np.split(known, range(_PATH_FRAMES, len(known), _PATH_FRAMES))
-    misses = [misfit(found[part], true[part]) for part in stretches if len(part)] or [
-        np.full(1, np.nan)
+    squares = [
+        min(
+            np.sum(misfit(found[part], loop[(part + k) % len(loop)]) ** 2) for k in range(len(loop))
+        )
+        for part in np.split(known, range(_PATH_FRAMES, len(known), _PATH_FRAMES))
+        if len(part)
     ]
-    return 1000 * float(np.sqrt(np.mean(np.concatenate(misses) ** 2)))
+    return 1000 * float(np.sqrt(sum(squares) / len(known))) if squares else np.nan
 
 
 def _peak_megabytes(process: Popen[bytes]) -> float:
