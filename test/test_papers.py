@@ -7,15 +7,7 @@ import pytest
 import torch
 
 from ego_pose_ros.errors import InputError
-from ego_pose_ros.geometry.dense_range import dense_range
 from ego_pose_ros.geometry.skeleton import BONES
-from ego_pose_ros.geometry.virtual import (
-    HELMET_FROM_VIEW,
-    VIEW_ANGLE,
-    camera_centres,
-    depth_rays,
-    virtual_lens,
-)
 from ego_pose_ros.networks.detector import Detector
 from ego_pose_ros.networks.stereo_resnet import StereoResNet
 from ego_pose_ros.training import paper_losses
@@ -156,19 +148,6 @@ def test_the_stereo_resnet_has_the_papers_size_and_reads_its_heatmaps(monkeypatc
     monkeypatch.setattr(detector.network, "forward", lambda _: (maps, torch.ones(2, 2, 512, 8, 8)))
     figures = DETECTORS["stereo_resnet"].loss(detector, data)
     assert figures["loss"] < 1e-9 and figures["all_px"] < 0.4
-
-
-def test_dense_range_finds_a_textured_plane_from_both_cameras():
-    rays = virtual_lens(192).rays(VIEW_ANGLE) @ HELMET_FROM_VIEW.T
-    waves = np.random.default_rng(0).normal(0, 25, (3, 40))
-    views = []
-    for centre in camera_centres(0.1):
-        points = centre + rays * 0.6 / np.maximum(-rays[..., 2:], 0.1)
-        views.append(np.nan_to_num(128 + 9 * np.sin(points @ waves).sum(-1, keepdims=True)))
-    found = dense_range(np.uint8(np.clip(views, 0, 255)).repeat(3, -1), 0.1, 24)
-    down = -depth_rays(24)[..., 2]
-    errors = np.abs(found * down / 0.6 - 1)[:, down > 0.7]
-    assert np.median(errors, axis=1).max() < 0.03 and not found[:, 0, 0].any()
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,13 @@ import numpy as np
 from conftest import save_video
 from rosbags.rosbag2 import StoragePlugin, Writer
 
-from ego_pose_ros import JOINT_NAMES
+from ego_pose_ros import JOINT_NAMES, PoseTracker
 from ego_pose_ros.messages import images
 from ego_pose_ros.messages.fields import Frames
 from ego_pose_ros.messages.topics import IMAGE
 from ego_pose_ros.messages.typestore import build, typestore
 from ego_pose_ros.nodes.graph import CONFIG, DEMO_RECORDING
+from ego_pose_ros.recordings.inputs import open_recording
 
 RIG, TRUTH = DEMO_RECORDING / "rig.yaml", DEMO_RECORDING / "truth.npz"
 
@@ -83,6 +84,13 @@ def test_every_run_and_both_outputs_give_the_same_joints(cli, short, tmp_path):
         cli("track", short, "--out", tmp_path / name)
     scores = json.loads(cli("evaluate", tmp_path / "bag", tmp_path / "r.npz", "--json"))
     assert (scores["mpjpe_mm"], scores["frames"]) == (0, 16)
+
+
+def test_working_ahead_changes_no_result(rig, cli, short, tmp_path):
+    cli("track", short, "--no-mapping", "--out", tmp_path / "r.npz")
+    tracker = PoseTracker(rig)
+    steps = [tracker.step(f.left, f.right, f.stamp).positions for f in open_recording(short)]
+    np.testing.assert_allclose(np.load(tmp_path / "r.npz")["positions"], steps, atol=1e-6)
 
 
 def test_every_kind_of_input(cli, short, frames, tmp_path):

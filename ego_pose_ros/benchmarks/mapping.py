@@ -39,7 +39,8 @@ class _TimedMapper(SceneMapper):
 def measure(recording: Recording, model: ModelName, stock: bool) -> Figures:
     """CPU time a frame; accuracy, if the recording has its truth; and with `stock`, the gain."""
     mapper, truth = _TimedMapper(recording.rig), read_truth(recording.path)
-    results = process(recording, PoseTracker(recording.rig, model, threads=1), mapper)
+    tracker = PoseTracker(recording.rig, model, threads=1)
+    results = process(recording, tracker, mapper, overlap=False)  # the clock counts every thread
     window = list(islice(results, WINDOW_FRAMES))
     scenes = [r.scene for part in (window, results) for r in part if r.scene and truth]
     figures = mapper.watch.figures()

@@ -166,11 +166,9 @@ def _track(
     from ego_pose_ros.recordings.bag_writer import write_bag
     from ego_pose_ros.recordings.columns import Collector
 
-    tracker = PoseTracker(recording.rig, options.model)
+    tracker = PoseTracker(recording.rig, options.model, threads=0)
     collector = Collector(options.with_depth and ".npz" in job.outputs)
-    frames = tqdm(
-        recording.read_ahead(), total=recording.length, unit="frame", disable=None, leave=False
-    )
+    frames = tqdm(recording, total=recording.length, unit="frame", disable=None, leave=False)
     results = map(collector.add, process(frames, tracker, mapper))
     if BAG in job.outputs:
         write_bag(job.outputs[BAG], results, recording.rig)

@@ -24,6 +24,7 @@ _CHAINS = [_TRUNK] + [
 BONES = np.array([(JOINT[a], JOINT[b]) for chain in _CHAINS for a, b in pairwise(chain)])
 # For each joint, its twin on the other side.
 MIRRORED = np.array([index if index < len(_TRUNK) else index ^ 1 for index in range(JOINT_COUNT)])
+WRISTS = slice(JOINT["left_wrist"], JOINT["right_wrist"] + 1)
 # RGB: blue on the wearer's left, orange on the right.
 _COLOURS = {"left": (70, 170, 255), "right": (255, 150, 50)}
 JOINT_COLOURS = np.array(

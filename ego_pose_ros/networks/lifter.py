@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ego_pose_ros.geometry.skeleton import JOINT_COUNT
+from ego_pose_ros.geometry.skeleton import JOINT, JOINT_COUNT, WRISTS
 from ego_pose_ros.networks.layers import Sizes, depth_channels
 from ego_pose_ros.networks.prior import MotionPrior, steady
 from ego_pose_ros.records import WINDOW_FRAMES
@@ -35,6 +35,7 @@ class Lifter(nn.Module):
 
     inputs = (
         "joints", "features", "scene_range", "depth_valid", "floor", "now_from_past", "baseline",
+        "wrist_matches",
     )  # fmt: skip
     frames = WINDOW_FRAMES
 
@@ -42,6 +43,7 @@ class Lifter(nn.Module):
         super().__init__()
         self.settings = settings
         self.prior = MotionPrior()
+        self.use_matches = _ArmRanges()
         self.standardise = nn.BatchNorm1d(JOINT_COUNT * _CUES, affine=False)
         self.encode_frame = _mlp(JOINT_COUNT * _CUES, _POSE_WIDTH // 2, _WIDTH, _DROPOUT)
         self.encode_depth = _mlp(2 * sizes.depth**2, _WIDTH // 4, _WIDTH, _DROPOUT)
@@ -63,12 +65,6 @@ class Lifter(nn.Module):
         )
         self.head = nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, 6))
 
-    def train(self, mode: bool = True) -> "Lifter":
-        """Switch mode, except in the prior, which is trained by itself."""
-        super().train(mode)
-        self.prior.eval()
-        return self
-
     def forward(
         self,
         joints: Tensor,
@@ -78,6 +74,7 @@ class Lifter(nn.Module):
         floor: Tensor,
         now_from_past: Tensor,
         baseline: Tensor,
+        wrist_matches: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """Helmet-frame positions (B, 22, 3) and their expected RMS error (B, 22), in metres.
 
@@ -89,10 +86,12 @@ class Lifter(nn.Module):
             floor: (B, 4), the plane at the last frame; zeros when unknown.
             now_from_past: (B, PATH_FRAMES, 3, 4), the helmet's poses; zeros where unknown.
             baseline: (B,) metres.
+            wrist_matches: (B, T, 2, 2, 2): for each view and wrist, stereo's correction to the log
+                range and its correlation; zeros with one camera.
         """
         # Half precision would round a foot's position to centimetres.
         with torch.autocast(joints.device.type, enabled=False):
-            guesses, cues = _triangulate(joints, baseline)
+            guesses, cues = _triangulate(self.use_matches(joints, wrist_matches), baseline)
             window = steady(guesses, now_from_past, floor)
             guess, turn = window.points[:, -1], window.body_from_helmet
             expected, doubt = self.prior(window, joints[..., 5].amax(2) > 0.5)
@@ -124,6 +123,32 @@ class Lifter(nn.Module):
         blend = torch.lerp(guess * (1 + 0.05 * stretch), expected, trust.sigmoid())
         positions = ((blend + 0.03 * shift)[..., None] * turn[:, None]).sum(2)
         return positions, 0.07 * log_sigma[..., 0].exp()
+
+
+class _ArmRanges(nn.Module):
+    """Corrects the arms' ranges and spreads by the wrists' matches, as far as those look right."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        last = nn.Linear(32, 12)
+        nn.init.zeros_(last.weight)
+        nn.init.zeros_(last.bias)
+        self.weigh = nn.Sequential(nn.Linear(12, 32), nn.GELU(), last)
+
+    def forward(self, joints: Tensor, matches: Tensor) -> Tensor:
+        _, log_range, log_spread, seen = joints[..., WRISTS, :].split([3, 1, 1, 1], -1)
+        correction, correlation = matches.split(1, -1)
+        change, matched = torch.tanh(3 * correction), log_range + correction
+        discord = torch.tanh(5 * (matched - matched.flip(2))).abs()
+        cues = [change, change.abs(), 3 * correlation - 2, log_spread + 2.5, seen, discord]
+        own = torch.cat(cues, -1)
+        # Each of these is for the wrist's elbow, itself and its fingertip.
+        weights = self.weigh(torch.cat([own, own.flip(2)], -1)).unflatten(-1, (3, 4))
+        first, second, shift, spread = weights.unbind(-1)
+        stretch = (first * change + second * change.flip(2)) / 3 + 0.05 * shift
+        arms = torch.stack([stretch, 0.3 * spread], -1) * (correlation[..., None] != 0)
+        around = (3, 1, JOINT["left_elbow"], JOINT_COUNT - JOINT["left_hip"])
+        return joints + nn.functional.pad(arms.transpose(3, 4).flatten(3, 4), around)
 
 
 def _triangulate(joints: Tensor, baseline: Tensor) -> tuple[Tensor, Tensor]:

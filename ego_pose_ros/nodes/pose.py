@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import os
 from dataclasses import asdict
 from statistics import median
 
@@ -62,9 +61,7 @@ class PoseNode(StereoNode):
     def configure(self, rig: Rig) -> None:
         """Load the model, and publish which it is and the rig, so that recordings hold both."""
         settings = self._settings
-        # A second thread that has to queue for a core stalls the first, for whole frames.
-        threads = settings.threads or (2 if len(os.sched_getaffinity(0)) > 2 else 1)
-        self._tracker = PoseTracker(rig, settings.model, threads, settings.device)
+        self._tracker = PoseTracker(rig, settings.model, settings.threads, settings.device)
         self._monitor = Monitor(rig, settings.model)
         self._decode = images.PairDecoder(rig, self._tracker.pixels_per_radian)
         self.figures["device"] = self._tracker.device

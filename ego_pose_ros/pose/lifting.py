@@ -8,7 +8,7 @@ from ego_pose_ros.geometry.dense_range import dense_range
 from ego_pose_ros.pose.model import Detections, Model
 from ego_pose_ros.pose.wearer import Wearer
 from ego_pose_ros.pose.window import Window
-from ego_pose_ros.records import BenchmarkFrame, SceneDepth
+from ego_pose_ros.records import BenchmarkFrame, SceneDepth, Status
 
 
 class Sight(NamedTuple):
@@ -19,6 +19,7 @@ class Sight(NamedTuple):
     views: np.ndarray | None  # both virtual views; None while a camera is out
     found: Detections
     benchmark: BenchmarkFrame | None = None
+    status: Status = Status.TRACKING
 
 
 class Lifted(NamedTuple):
@@ -50,7 +51,7 @@ class Lifting:
     def step(self, sight: Sight) -> Lifted:
         """Lift the next frame."""
         inputs, stamp, found, views = self._model.inputs, sight.stamp, sight.found, sight.views
-        self._window.add_frame(stamp, found)
+        self._window.add_frame(stamp, found, views if "wrist_matches" in inputs else None)
         window = self._window.lifter_input()
         if "stereo_range" in inputs and found.heatmaps is not None:
             size = found.heatmaps.shape[-1]

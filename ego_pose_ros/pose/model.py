@@ -9,6 +9,8 @@ import onnxruntime
 
 from ego_pose_ros.choices import DEVICES
 from ego_pose_ros.errors import InputError
+from ego_pose_ros.geometry.patch_range import patch_range
+from ego_pose_ros.geometry.skeleton import WRISTS
 from ego_pose_ros.geometry.virtual import from_view
 from ego_pose_ros.pose.manifest import DETECTOR_FILE, LIFTER_FILE, ModelName, find_model
 from ego_pose_ros.records import WINDOW_FRAMES
@@ -39,6 +41,7 @@ class LifterInput(NamedTuple):
     now_from_past: np.ndarray
     baseline: np.ndarray
     # Only for the lifters that ask for them:
+    wrist_matches: np.ndarray | None = None  # (B, T, 2, 2, 2) from `match_wrists`
     heatmaps: np.ndarray | None = None  # (B, T, 2, 22, h, w)
     stereo_range: np.ndarray | None = None  # (B, 2, h, w) the last frame's `dense_range`
 
@@ -46,6 +49,14 @@ class LifterInput(NamedTuple):
 def with_rays(joints: np.ndarray) -> np.ndarray:
     """Detected joints (..., 5) as the lifter takes them (..., 6): rays for view coordinates."""
     return np.concatenate([from_view(joints[..., :2]), joints[..., 2:]], -1, dtype=np.float32)
+
+
+def match_wrists(views: np.ndarray, joints: np.ndarray, baseline: float) -> np.ndarray:
+    """The `patch_range` (2, 2, 2) of both wrists in both views, for joints `with_rays`.
+
+    One view tells a wrist's direction well, and its range badly. Other joints gain little.
+    """
+    return patch_range(views, joints[:, WRISTS, :3], joints[:, WRISTS, 3], baseline)
 
 
 def blind(found: Detections | LifterInput, side: int) -> None:

@@ -1,6 +1,7 @@
 """PoseTracker: stereo frames in, the wearer's skeleton out."""
 
 import math
+import os
 from typing import TYPE_CHECKING
 
 import cv2
@@ -33,7 +34,7 @@ class PoseTracker:
     Args:
         rig: From `load_rig`.
         model: A model's folder, or a shipped model's name, such as `stereo_video`.
-        threads: For the detector.
+        threads: For the detector. 0 suits a computer that has other work: two, or one on two cores.
         device: `auto` takes a GPU where ONNX Runtime has a provider for one; `cpu` never does.
     """
 
@@ -44,6 +45,8 @@ class PoseTracker:
         threads: int = 2,
         device: str = DEVICES[0],
     ) -> None:
+        # A second thread that has to queue for a core stalls the first, for whole frames.
+        threads = threads or (2 if len(os.sched_getaffinity(0)) > 2 else 1)
         self._rig = rig
         self._model = Model(model, threads, device)
         self.device = self._model.detect.provider
@@ -76,6 +79,16 @@ class PoseTracker:
 
         For a camera that is dead, pass a black image. Only imported checkpoints use `benchmark`.
         """
+        return self.follow(self.look(left, right, stamp, benchmark))
+
+    def look(
+        self,
+        left: np.ndarray,
+        right: np.ndarray,
+        stamp: float,
+        benchmark: BenchmarkFrame | None = None,
+    ) -> Sight:
+        """The first half of `step`. It needs no earlier frame, so one other thread may run it."""
         if not math.isfinite(stamp):
             raise InputError(f"The stamp is {stamp}. Pass the capture time in seconds.")
         views = self.virtual_views(left, right)
@@ -88,11 +101,15 @@ class PoseTracker:
         else:
             found = self._model.detect(views)
         status = _status(found, np.logical_not(blank))
+        return Sight(stamp, (left, right), None if any(blank) else views, found, benchmark, status)
+
+    def follow(self, sight: Sight) -> Pose:
+        """The second half of `step`."""
+        stamp, found, status = sight.stamp, sight.found, sight.status
         if stamp <= self._stamp or status is Status.NO_WEARER:
             self.reset()
         self._stamp = stamp
         if status.has_skeleton:
-            sight = Sight(stamp, (left, right), None if any(blank) else views, found, benchmark)
             positions, sigma, used_depth = self._lifting.step(sight)
             positions = positions.astype(np.float32)
             turns = orientations(positions)

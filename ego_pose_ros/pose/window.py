@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ego_pose_ros.geometry.transforms import advance, invert, plane_in_source
-from ego_pose_ros.pose.model import Detections, LifterInput, with_rays
+from ego_pose_ros.pose.model import Detections, LifterInput, match_wrists, with_rays
 from ego_pose_ros.records import (
     LIFTER_DEPTH_SIZE,
     PATH_FRAMES,
@@ -20,6 +20,7 @@ _AGES = WINDOW_STEP_SECONDS * np.arange(PATH_FRAMES)[::-1]
 _MAX_FLOOR_AGE = 0.21
 _SAME_STAMP = 1e-5
 _NO_DEPTH = np.zeros((2, LIFTER_DEPTH_SIZE, LIFTER_DEPTH_SIZE), np.float32)
+_NO_MATCHES = np.zeros((2, 2, 2), np.float32)
 
 
 @dataclass
@@ -28,6 +29,7 @@ class _Frame:
     joints: np.ndarray
     features: np.ndarray
     heatmaps: np.ndarray | None
+    wrist_matches: np.ndarray
     scene_range: np.ndarray | None = None
 
 
@@ -48,9 +50,11 @@ class Window:
         self._frames.clear()
         self._scenes.clear()
 
-    def add_frame(self, stamp: float, found: Detections) -> None:
-        """Append a frame that is later than the others."""
-        self._frames.append(_Frame(stamp, with_rays(found.joints), found.features, found.heatmaps))
+    def add_frame(self, stamp: float, found: Detections, views: np.ndarray | None = None) -> None:
+        """Append a frame that is later than the others. With both `views`, match its wrists."""
+        joints, baseline = with_rays(found.joints), float(self._baseline[0])
+        matches = _NO_MATCHES if views is None else match_wrists(views, joints, baseline)
+        self._frames.append(_Frame(stamp, joints, found.features, found.heatmaps, matches))
         while self._frames[0].stamp < stamp - WINDOW_STEP_SECONDS * max(
             self._length, WINDOW_FRAMES
         ):
@@ -90,6 +94,7 @@ class Window:
             floor=floor[None].astype(np.float32),
             now_from_past=now_from_past[None].astype(np.float32),
             baseline=self._baseline,
+            wrist_matches=np.array([[frame.wrist_matches for frame in frames]]),
             heatmaps=np.array([[f.heatmaps for f in frames]]) if self._with_heatmaps else None,
         )
 

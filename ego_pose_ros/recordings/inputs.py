@@ -1,7 +1,6 @@
 """Opens any kind of input as a rig and its stereo frames."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -28,15 +27,6 @@ class Recording:
     # Where each camera has its own stamps: the camera, 0 or 1, and the stamp of every image.
     arrivals: Callable[[], Iterator[tuple[int, int]]] | None = None
     cut: str = ""  # where it ends, if it was cut short
-
-    def read_ahead(self) -> Iterator[StereoFrame]:
-        """The frames, each decoded on another thread while the one before it is in use."""
-        frames = iter(self)
-        with ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(next, frames, None)
-            while (frame := coming.result()) is not None:
-                coming = reader.submit(next, frames, None)
-                yield frame
 
     def __iter__(self) -> Iterator[StereoFrame]:
         frame = None

@@ -73,7 +73,6 @@ def train_lifter(bench: Bench, design: Design, lifter: AnyLifter, fresh: bool, o
                 "A new motion prior needs --prior-steps, and data with a floor for both training "
                 "and validation. Use simulated clips, or --start default."
             )
-        lifter.prior.requires_grad_(False)
     elif fresh:
         lifter.mean_pose.copy_(torch.from_numpy(mapped(data[0]["positions"]).mean(axis=(0, 1))))
 

@@ -4,13 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ego_pose_ros.geometry.skeleton import BONES, JOINT
+from ego_pose_ros.geometry.skeleton import BONES, JOINT, WRISTS
 from ego_pose_ros.networks.detector import VIEW_SIZE
 from ego_pose_ros.networks.lifter import Lifter
 from ego_pose_ros.networks.prior import steady
 from ego_pose_ros.training.paths import as_tracked
 
 _TARGET_CELLS = 0.8
+_LOW_METRES = 0.15
 
 
 def detector_loss(detector: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -53,13 +54,20 @@ def prior_loss(prior: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def lifter_loss(lifter: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The errors of joints and bones, and a likelihood that only sigma answers for."""
+    """The errors of joints and bones, and a likelihood that only sigma answers for.
+
+    Robots follow the wrists, and a foot that sinks or floats is seen at once: those count again.
+    """
     positions, sigma = lifter(*(batch[name] for name in Lifter.inputs))
     offsets = positions - batch["positions"][:, -1]
     error = offsets.norm(dim=-1)
     bone_error = (offsets[:, BONES[:, 0]] - offsets[:, BONES[:, 1]]).norm(dim=-1)
     likelihood = sigma.log() + (error.detach() / sigma) ** 2 / 2
-    loss = 10 * error.mean() + 3 * bone_error.mean() + 0.05 * likelihood.mean()
+    up, height = batch["floor"][:, None].split([3, 1], -1)
+    low = (batch["positions"][:, -1] * up).sum(-1) + height[..., 0] < _LOW_METRES
+    lift = (offsets * up).sum(-1).abs() * low
+    loss = 10 * (error + lift).mean() + 3 * bone_error.mean() + 0.05 * likelihood.mean()
+    loss = loss + error[:, WRISTS].mean()
     return {
         "loss": loss,
         "mpjpe_mm": 1000 * error.mean(),

@@ -11,7 +11,7 @@ from tqdm.contrib.concurrent import thread_map
 from ego_pose_ros.files import staged
 from ego_pose_ros.geometry.dense_range import dense_range
 from ego_pose_ros.geometry.transforms import rigid
-from ego_pose_ros.pose.model import DetectorSession, with_rays
+from ego_pose_ros.pose.model import DetectorSession, match_wrists, with_rays
 from ego_pose_ros.records import LIFTER_DEPTH_SIZE
 from ego_pose_ros.simulation.clips import CLIP_FRAMES
 from ego_pose_ros.training.augmentation import Remount, degrade, random_aperture
@@ -76,6 +76,8 @@ def _detect(
 
     pairs = [np.stack([view(frame, 0), view(frame, 1)]) for frame in range(CLIP_FRAMES)]
     found = [detector(pair) for pair in pairs]
+    joints = with_rays(np.array([pair.joints for pair in found]))
+    matches = [match_wrists(v, j, float(clip.baseline)) for v, j in zip(pairs, joints, strict=True)]
 
     poses = clip.map_from_helmet @ rigid(remount.matrix.T)
     ranges = [
@@ -90,7 +92,8 @@ def _detect(
         "map_from_helmet": np.array(poses, np.float32),  # (N, 3, 4, 4)
         "assumed": np.array(carried_forward(poses), np.float32),  # (N, 4, 4)
         "scene_range": np.nan_to_num(np.array(ranges, np.float16)),  # (N, 2, h, w)
-        "joints": with_rays(np.array([pair.joints for pair in found])),  # (N, 2, 22, 6)
+        "joints": joints,  # (N, 2, 22, 6)
+        "wrist_matches": np.array(matches),  # (N, 2, 2, 2)
         "features": np.array([pair.features for pair in found], np.float16),  # (N, 2, F)
     }
     if with_maps:

@@ -22,7 +22,10 @@ def load_weights(name: str, network: nn.Module, model: Path) -> None:
     try:
         state = safetensors.torch.load_file(model / WEIGHTS_FILE)
         own = {key: value for key, value in state.items() if key.startswith(f"{name}.")}
-        nn.ModuleDict({name: network}).load_state_dict(own)
+        named = nn.ModuleDict({name: network})
+        # Models of format 1 match no wrists. That part starts out with no effect.
+        unlearnt = {k: v for k, v in named.state_dict().items() if ".use_matches." in k}
+        named.load_state_dict(unlearnt | own)
     except (OSError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(
             f"Cannot take the {name} from {model / WEIGHTS_FILE} ({str(error).splitlines()[0]}). "

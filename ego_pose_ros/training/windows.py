@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 from torch.utils.data import Dataset
 
 from ego_pose_ros.geometry.skeleton import MIRRORED
@@ -15,6 +16,7 @@ from ego_pose_ros.training.sequences import HEATMAP_LEVELS, mapped
 
 _ONE_CAMERA_SHARE = 0.3  # of those without mapping
 _LOST_FRAME_SHARE = 0.15
+_WRIST_METRES = 0.55
 _MIRROR = np.array([1, -1, 1, 1], np.float32)
 # The first frames of a clip give windows padded with its first, as at start-up. A few suffice.
 _LAST_FRAMES = (*range(CLIP_FRAMES), *range(WINDOW_FRAMES - 1, CLIP_FRAMES))
@@ -53,6 +55,7 @@ class Windows(Dataset[dict[str, np.ndarray]]):
             floor=clip["assumed"][last, 2] * tracked,
             now_from_past=path * ((steps >= 0) & tracked)[:, None, None],
             baseline=np.array(clip["baseline"]),
+            wrist_matches=clip["wrist_matches"][frames],
         )
         if "heatmaps" in self._inputs:
             stereo_range = clip["stereo_range"][last].astype(np.float32)
@@ -62,6 +65,8 @@ class Windows(Dataset[dict[str, np.ndarray]]):
             rng = np.random.default_rng(index)
             if rng.random() < 0.5:
                 window, positions = mirrored(window), positions[:, MIRRORED] * _MIRROR[:3]
+            if window.heatmaps is None:
+                positions = positions @ _refit(window, rng)
             _spoil(window, rng)
         window.scene_range[~window.depth_valid] = 0
         if window.heatmaps is not None:
@@ -78,6 +83,8 @@ def mirrored(window: LifterInput) -> LifterInput:
             heatmaps=window.heatmaps[:, ::-1, :, :, ::-1].take(MIRRORED, axis=2),
             stereo_range=window.stereo_range[::-1, :, ::-1].copy(),
         )
+    if window.wrist_matches is not None:
+        window = window._replace(wrist_matches=window.wrist_matches[:, ::-1, ::-1].copy())
     return window._replace(
         joints=joints,
         features=window.features[:, ::-1].copy(),
@@ -85,6 +92,28 @@ def mirrored(window: LifterInput) -> LifterInput:
         floor=window.floor * _MIRROR,
         now_from_past=window.now_from_past * _MIRROR * _MIRROR[:3, None],
     )
+
+
+def _refit(window: LifterInput, rng: np.random.Generator) -> np.ndarray:
+    """Scale the whole scene and tilt the cameras a little, in place, so that no window recurs.
+
+    Returns the matrix (3, 3) that takes rows of helmet-frame points along.
+    """
+    scale = np.float32(np.exp(rng.normal(0, 0.03)))
+    turn = Rotation.from_euler("y", rng.normal(0, 0.05)).as_matrix().astype(np.float32)
+    window.joints[..., :3] @= turn
+    window.joints[..., 3] += np.log(scale)
+    window.floor[:3] @= turn
+    window.now_from_past[...] = turn.T @ window.now_from_past
+    window.now_from_past[..., :3] @= turn
+    for metres in (
+        window.floor[3:],
+        window.now_from_past[..., 3],
+        window.scene_range,
+        window.baseline,
+    ):
+        metres *= scale
+    return scale * turn
 
 
 def _spoil(window: LifterInput, rng: np.random.Generator) -> None:
@@ -98,6 +127,9 @@ def _spoil(window: LifterInput, rng: np.random.Generator) -> None:
     x, y, z = rng.normal(0, np.radians(0.2), 3)
     window.joints[:, 1, :, :3] @= np.array([[1, z, -y], [-z, 1, x], [y, -x, 1]], np.float32)
     window.baseline[...] *= rng.normal(1, 0.01)
+    if window.wrist_matches is not None:
+        # A turn about the forward axis adds to every disparity, here one of a usual wrist.
+        window.wrist_matches[..., 0] -= x * _WRIST_METRES / window.baseline
 
     mapping = rng.random() > NO_MAPPING_SHARE
     window.depth_valid[...] &= mapping & (rng.random(len(rays)) > _LOST_FRAME_SHARE)
@@ -105,8 +137,9 @@ def _spoil(window: LifterInput, rng: np.random.Generator) -> None:
     window.now_from_past[...] *= mapping
     if not mapping and rng.random() < _ONE_CAMERA_SHARE:
         blind(window, int(rng.integers(2)))
-        if window.stereo_range is not None:
-            window.stereo_range[...] = 0
+        for stereo in (window.wrist_matches, window.stereo_range):
+            if stereo is not None:
+                stereo[...] = 0
     if window.heatmaps is not None:
         kept = rng.random(window.features.shape, np.float32) > _DROPPED_FEATURES
         window.features[...] *= kept / np.float32(1 - _DROPPED_FEATURES)
