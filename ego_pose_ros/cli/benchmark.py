@@ -16,7 +16,18 @@ if TYPE_CHECKING:
     from ego_pose_ros.recordings.inputs import Recording
 
 Table = dict[str, dict[str, float]]
-_PARTS = ("pose", "inputs", "mapping", "accuracy", "stock", "endurance", "live", "live-pose")
+_PARTS = (
+    "pose",
+    "inputs",
+    "mapping",
+    "accuracy",
+    "stock",
+    "endurance",
+    "live",
+    "live-pose",
+    "track",
+    "exports",
+)
 _LIVE_FRAMES = 150
 _SIZES, _MAX_FPS = range(256, 2049), 1000
 
@@ -27,9 +38,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("inputs", type=Path, nargs="*", metavar="INPUT", help="default: the shipped recording")
     add_input_options(parser)
     add("--parts", nargs="+", choices=_PARTS, help="default: the first three")
-    add("--size", type=count, default=872, help="pose, live: pixels a side (default: %(default)s)")
+    add(
+        "--size",
+        type=count,
+        default=872,
+        help="pose, live, track: pixels a side (default: %(default)s)",
+    )
     add("--fps", type=count, default=25, help="live (default: %(default)s)")
-    add("--minutes", type=positive, default=0.5, help="live, endurance (default: %(default)s)")
+    add(
+        "--minutes",
+        type=positive,
+        default=0.5,
+        help="live, endurance, exports (default: %(default)s)",
+    )
     add("--json", action="store_true", help="print JSON")
 
 
@@ -54,13 +75,17 @@ def run(options: argparse.Namespace) -> None:
 def _measure(part: str, recordings: list["Recording"], options: argparse.Namespace) -> Table:
     from threadpoolctl import threadpool_limits
 
-    from ego_pose_ros.benchmarks import pose
+    from ego_pose_ros.benchmarks import offline, pose
 
     first, model = recordings[0], options.model
     if part in ("pose", "inputs"):
         return (
             pose.stages(first, model, options.size) if part == "pose" else pose.inputs(first, model)
         )
+    if part == "track":
+        return offline.tracking(first, model, options.size)
+    if part == "exports":
+        return offline.exports(first, model, options.minutes)
     if part.startswith("live"):
         return {f"{options.size}px": _live(first, options, mapping=part == "live")}
 

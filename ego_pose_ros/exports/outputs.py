@@ -42,7 +42,7 @@ class Job:
 
     def write(self, result: Result, recording: Recording | None) -> None:
         """Write all but the bag and the mesh, which need more than a result."""
-        for kind, writer in _writers(recording).items():
+        for kind, writer in writers(recording).items():
             if kind in self.outputs:
                 writer(self.outputs[kind], result)
 
@@ -51,10 +51,10 @@ def plan(inputs: Sequence[Path], patterns: Sequence[Path], mesh: Path | None) ->
     """A job for each input or listed sequence. `{name}` in a pattern stands for its name."""
     kinds: dict[str, Path] = {}
     for pattern in patterns:
-        if (kind := pattern.suffix.lower()) not in (BAG, *_writers(None)):
+        if (kind := pattern.suffix.lower()) not in (BAG, *writers(None)):
             raise InputError(
                 f"Cannot write {kind} files. Give --out NAME with one of "
-                f"{' '.join(_writers(None))}, or with no suffix for a bag."
+                f"{' '.join(writers(None))}, or with no suffix for a bag."
             )
         if kinds.setdefault(kind, pattern) != pattern:
             raise InputError(f"{kinds[kind]} and {pattern} are of one format. Give only one.")
@@ -72,7 +72,7 @@ def plan(inputs: Sequence[Path], patterns: Sequence[Path], mesh: Path | None) ->
     return jobs
 
 
-def _writers(recording: Recording | None) -> dict[str, Callable[[Path, Result], None]]:
+def writers(recording: Recording | None) -> dict[str, Callable[[Path, Result], None]]:
     """In the order of writing: first the result, from which the others can be made again."""
     return {
         ".npz": write_result,
