@@ -161,6 +161,17 @@ def test_clips_are_seeded_and_their_labels_fit_their_pixels(shared, cli, tmp_pat
     assert np.mean(on_body) > 0.9
 
 
+def test_stills_are_of_several_people_and_a_clip_of_one(shared, cli, tmp_path):
+    for kind in ([], ["--stills"]):
+        cli("simulate", shared / "assets", "--clips", 1, *kind, "--out", tmp_path)
+    knee, ankle = JOINT["left_knee"], JOINT["left_ankle"]
+    shins = [
+        np.linalg.norm(clip.positions[:, knee] - clip.positions[:, ankle], axis=-1)
+        for clip in read_clips([tmp_path]).values()
+    ]
+    assert [1 + (np.abs(np.diff(each)) > 1e-5).sum() for each in shins] == [1, 4]
+
+
 def test_a_recording_on_a_random_rig(shared, cli, tmp_path):
     cli("simulate", shared / "assets", "--split", "val", "--seconds", 0.24, "--out", tmp_path / "r")
     recording, truth = open_recording(tmp_path / "r"), np.load(tmp_path / "r/truth.npz")

@@ -55,13 +55,17 @@ def test_two_processes_share_the_work(tmp_path):
 
 def test_fine_tuning_gives_a_model_that_tracks(shared, cli, refusal, tmp_path, rig, frames, truth):
     clips, run = tmp_path / "clips", tmp_path / "run"
-    cli("simulate", shared / "assets", "--clips", 1, "--unusual", "--out", clips)
+    cli("simulate", shared / "assets", "--clips", 1, "--unusual", "--stills", "--out", clips)
+    assert "without --stills" in refusal("train", clips, "--validation", clips, "--out", run)
+    cli("simulate", shared / "assets", "--clips", 2, "--out", clips)
     cli("simulate", shared / "assets", "--motions", 1, "--out", clips)
     steps = ["--detector-steps", 1, "--prior-steps", 1, "--lifter-steps", 1, "--workers", 0]
     command = ["train", clips, "--validation", clips, "--out", run, "--start", "default", *steps]
     cli(*command)
     positions = PoseTracker(rig, run / "model").step(frames[0].left, frames[0].right, 0).positions
     assert np.linalg.norm(positions - truth["positions"][0], axis=-1).mean() < 0.15
+    assert json.loads((run / "model/model.json").read_text())["training"]["clips"] == 1
+    assert len(np.load(next(run.glob("lifters*/detections_train*/worn.npy")))) == 2
     assert "already holds a finished model" in refusal(*command)
     assert "mobilenet detector" in refusal(
         *command, "--out", tmp_path, "--detector", "stereo_resnet"

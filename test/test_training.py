@@ -1,3 +1,4 @@
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 
 from ego_pose_ros import PoseTracker
 from ego_pose_ros.geometry.dense_range import dense_range
+from ego_pose_ros.geometry.skeleton import WRISTS
 from ego_pose_ros.geometry.transforms import apply, invert, rigid, twist_between
 from ego_pose_ros.geometry.virtual import to_view, view_lookup
 from ego_pose_ros.networks.detector import VIEW_SIZE, Detector
@@ -18,7 +20,8 @@ from ego_pose_ros.records import SceneDepth
 from ego_pose_ros.training.augmentation import Remount
 from ego_pose_ros.training.designs import choose
 from ego_pose_ros.training.paths import carried_forward, path_to
-from ego_pose_ros.training.weights import WEIGHTS_FILE
+from ego_pose_ros.training.precision import mixed_precision
+from ego_pose_ros.training.weights import WEIGHTS_FILE, load_weights
 from ego_pose_ros.training.windows import mirrored
 
 
@@ -39,12 +42,12 @@ def views(rig, frames):
 @pytest.fixture
 def window(views):
     window = Window(0.11, heatmaps=True)
-    window.add_frame(0, Model(None, 1).detect(views))
+    window.add_frame(0, Model(None, 1).detect(views), views)
     return window.lifter_input()
 
 
 def lift(networks, window):
-    return networks["lifter"](*map(torch.from_numpy, window[:7]))[0][0].numpy()
+    return networks["lifter"](*map(torch.from_numpy, window[:8]))[0][0].numpy()
 
 
 def test_the_shipped_onnx_files_are_the_shipped_weights(networks, views, window):
@@ -56,12 +59,32 @@ def test_the_shipped_onnx_files_are_the_shipped_weights(networks, views, window)
 
 def test_a_mirrored_window_is_that_of_the_mirrored_pictures(views, window):
     other = Window(0.11, heatmaps=True)
-    other.add_frame(0, Model(None, 1).detect(np.ascontiguousarray(views[::-1, :, ::-1])))
-    ranges = [dense_range(v, 0.11, 24) for v in (views, views[::-1, :, ::-1].copy())]
+    flipped = views[::-1, :, ::-1].copy()
+    other.add_frame(0, Model(None, 1).detect(flipped), flipped)
+    ranges = [dense_range(v, 0.11, 24) for v in (views, flipped)]
     found = mirrored(LifterInput(*(part[0] for part in window[:-1]), ranges[0]))
     assert np.median(np.abs(found.stereo_range - ranges[1])) < 0.02
     for part, expected in zip(found[:-1], other.lifter_input()[:-1], strict=True):
         np.testing.assert_allclose(part, expected[0], atol=1e-4)
+
+
+def test_a_sure_match_draws_its_own_wrist_along_the_ray(networks, window):
+    ranges = []
+    for correction in (-0.1, 0.1):
+        window.wrist_matches[..., 0, :] = (correction, 0.95)
+        ranges.append(np.linalg.norm(lift(networks, window)[WRISTS], axis=-1))
+    left, right = ranges[1] - ranges[0]
+    assert left > 0.02 and abs(right) < left / 3
+
+
+def test_weights_of_format_1_load_and_matches_then_change_nothing(window, tmp_path):
+    state = safetensors.torch.load_file(SHIPPED / "default" / WEIGHTS_FILE)
+    old = {key: value for key, value in state.items() if "use_matches" not in key}
+    safetensors.torch.save_file(old, tmp_path / WEIGHTS_FILE)
+    lifter = choose(["default"])[0].build(Detector).eval().requires_grad_(False)
+    load_weights("lifter", lifter, tmp_path)
+    without = window._replace(wrist_matches=0 * window.wrist_matches)
+    np.testing.assert_array_equal(*(lift({"lifter": lifter}, w) for w in (window, without)))
 
 
 def test_the_padding_mask_hides_depth_and_only_then(networks, window):
@@ -117,3 +140,13 @@ def test_remounting_moves_pixels_and_labels_alike(remount):
     np.testing.assert_allclose(
         found, (to_view(remount.matrix @ direction) + 1) * VIEW_SIZE / 2 - 0.5, atol=1
     )
+
+
+def test_mixed_precision_keeps_the_detectors_gradient(networks, views):
+    detector, gradients = copy.deepcopy(networks["detector"]).requires_grad_(True), []
+    for convolutional in (False, True):
+        with mixed_precision(torch.device("cpu"), convolutional):
+            found = detector(torch.from_numpy(views))
+        depthwise = detector.middle[1][0].weight
+        gradients += torch.autograd.grad(found.coordinates.sum(), depthwise)
+    assert torch.cosine_similarity(*(g.flatten() for g in gradients), dim=0) > 0.98

@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--seconds", type=positive, metavar="S", help="write one recording of S seconds"
     )
     add("--unusual", action="store_true", help="clips, motions: favour rare poses and turned heads")
+    add("--stills", action="store_true", help="clips: of unrelated frames, for the detector alone")
     add(
         "--calibration",
         type=Path,
@@ -54,13 +55,18 @@ def run(options: argparse.Namespace) -> None:
     from ego_pose_ros.simulation.workers import Source, in_parallel
 
     source = Source(options.assets, options.split, options.seed)
+    if options.stills and not options.clips:
+        raise InputError("--stills is for clips. Drop it, or give --clips.")
     if jobs := options.clips or options.motions:
         scene = options.category or options.passer_by or options.blank_floor
         if options.calibration or options.mount or scene:
             raise InputError("Clips cover every rig, motion and scene. Drop a recording's options.")
-        work = partial(
-            write_clip if options.clips else write_motions, source, options.out, options.unusual
+        where = source, options.out, options.unusual
+        clip, motions = (
+            partial(write_clip, *where, options.stills),
+            partial(write_motions, *where),
         )
+        work = clip if options.clips else motions
         done = in_parallel(work, range(jobs), options.workers)
         list(tqdm(done, total=jobs, unit="file", disable=None))
     else:

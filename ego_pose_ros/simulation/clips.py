@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -19,12 +20,13 @@ from ego_pose_ros.records import (
 from ego_pose_ros.simulation.assets import MOTION_FPS
 from ego_pose_ros.simulation.motion import Motion
 from ego_pose_ros.simulation.repertoire import random_motion, unusual_motion
-from ego_pose_ros.simulation.take import Take
+from ego_pose_ros.simulation.take import Shot, Take
 from ego_pose_ros.simulation.workers import Source
 
 FORMAT_VERSION = 1
 CLIP_SIZE = 256
 CLIP_FRAMES = PATH_FRAMES
+STILLS = "_stills"  # ends such a clip's name
 _STRIDE = round(WINDOW_STEP_SECONDS * MOTION_FPS)
 _UNWORN_SHARE = 0.03
 _COMPANY_SHARE = 0.08
@@ -32,7 +34,7 @@ _COMPANY_SHARE = 0.08
 
 @dataclass(frozen=True)
 class Clip:
-    """The labels of N frames, one step of the lifter's window apart."""
+    """The labels of N frames, one step of the lifter's window apart unless they are stills."""
 
     baseline: np.ndarray  # () metres
     worn: np.ndarray  # () whether anybody wears the helmet
@@ -54,42 +56,46 @@ def sample_motion(motion: Motion, frames: np.ndarray) -> tuple[np.ndarray, np.nd
     return motion.positions[frames].astype(np.float32), motion.map_from_helmet[earlier]
 
 
-def write_clip(source: Source, folder: Path, unusual: bool, number: int) -> None:
-    """Simulate one clip on a random rig, unless an earlier run left it in `folder`."""
-    path = folder / f"clip_{source.split}_{source.seed}_{number:06d}{'_unusual' * unusual}.npz"
+def write_clip(source: Source, folder: Path, unusual: bool, stills: bool, number: int) -> None:
+    """Simulate one clip on a random rig, unless an earlier run left it in `folder`.
+
+    With `stills`, it has only the first and last frame of each of several takes, all in new looks.
+    """
+    kind = "_unusual" * unusual + STILLS * stills
+    path = folder / f"clip_{source.split}_{source.seed}_{number:06d}{kind}.npz"
     if path.exists():
         return
-    rng = source.rng(number, 1 + 2 * unusual)
-    frames = labelled_frames(CLIP_FRAMES)
+    rng = source.rng(number, 1 + 2 * unusual + 4 * stills)
+    frames = labelled_frames(CLIP_FRAMES)[[0, -1] if stills else slice(None)]
     rig = virtual_rig(rng.uniform(0.06, 0.16), CLIP_SIZE)
+    rays = depth_rays(LIFTER_DEPTH_SIZE) @ rig.helmet_from_camera[0, :3, :3]
     worn = rng.random() > _UNWORN_SHARE
     choose = unusual_motion if unusual else random_motion
-    take = Take(
-        source.assets, rig, int(frames[-1]) + 1, rng, choose, worn, rng.random() < _COMPANY_SHARE
-    )
 
-    pictures, unobstructed = {}, []
-    for index, frame in enumerate(frames.tolist()):
-        # New materials on every frame cost nothing, and give the detector more to learn from.
-        shot = take.shoot(frame, [_view_rays()] * 2, take.new_appearance(), rng)
-        unobstructed.append(shot.unobstructed)
-        for side in range(2):
-            pictures[f"image_{index}_{side}"] = cv2.imencode(".jpg", shot.images[side][..., ::-1])[
-                1
-            ]
-            pictures[f"slots_{index}_{side}"] = cv2.imencode(".png", shot.slots[side])[1]
-    rays = depth_rays(LIFTER_DEPTH_SIZE) @ rig.helmet_from_camera[0, :3, :3]
-    ranges = [
-        [take.scene_range(frame, side, rays) for side in range(2)] for frame in frames.tolist()
-    ]
-    positions, map_from_helmet = sample_motion(take.motion, frames)
+    shots: list[Shot] = []
+    ranges, motions = [], []
+    for _ in range(CLIP_FRAMES // len(frames)):
+        company = rng.random() < _COMPANY_SHARE
+        take = Take(source.assets, rig, int(frames[-1]) + 1, rng, choose, worn, company)
+        motions.append(sample_motion(take.motion, frames))
+        for frame in frames.tolist():
+            if stills or not shots:
+                look = take.new_appearance()
+            shots.append(take.shoot(frame, [_view_rays()] * 2, look, rng))
+            ranges.append([take.scene_range(frame, side, rays) for side in range(2)])
+
+    pictures = {}
+    for (index, shot), side in product(enumerate(shots), range(2)):
+        pictures[f"image_{index}_{side}"] = cv2.imencode(".jpg", shot.images[side][..., ::-1])[1]
+        pictures[f"slots_{index}_{side}"] = cv2.imencode(".png", shot.slots[side])[1]
+    positions, map_from_helmet = map(np.concatenate, zip(*motions, strict=True))
     clip = Clip(
         baseline=np.array(rig.baseline),
         worn=np.array(worn),
         positions=positions,
         map_from_helmet=map_from_helmet,
         scene_range=np.array(ranges, np.float16),
-        unobstructed=np.array(unobstructed, bool),
+        unobstructed=np.array([shot.unobstructed for shot in shots], bool),
     )
     write_arrays(path, {"format_version": FORMAT_VERSION, **vars(clip), **pictures})
 

@@ -19,6 +19,7 @@ from tqdm import tqdm
 
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.training.optimiser import Muon
+from ego_pose_ros.training.precision import mixed_precision
 
 Loss = Callable[[nn.Module, dict[str, Tensor]], dict[str, Tensor]]
 _VALIDATIONS, _VALIDATION_EXAMPLES = 8, 800
@@ -63,9 +64,11 @@ class _Stage(lightning.LightningModule):
         super().__init__()
         self.network, self._loss, self._schedule = network, loss, schedule
         self._data, self._workers = data, workers
+        self._convolutional = any(isinstance(layer, nn.Conv2d) for layer in network.modules())
 
     def training_step(self, batch: dict[str, Tensor], _: int) -> Tensor:
-        figures = self._loss(self.network, batch)
+        with mixed_precision(self.device, self._convolutional):
+            figures = self._loss(self.network, batch)
         self.log_dict(figures)
         return figures["loss"]
 
@@ -170,7 +173,6 @@ def fit(
         # Spawned processes last for one stage, so that all between the stages happens once.
         strategy="ddp_spawn" if computer.devices > 1 else "auto",
         use_distributed_sampler=False,  # each process has its own random order
-        precision="bf16-mixed" if gpus and torch.cuda.is_bf16_supported() else "32-true",
         max_steps=schedule.steps,
         val_check_interval=max(1, schedule.steps // _VALIDATIONS),
         check_val_every_n_epoch=None,

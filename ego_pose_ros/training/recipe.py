@@ -5,6 +5,7 @@ import json
 import logging
 import shutil
 from dataclasses import asdict, replace
+from itertools import compress
 from pathlib import Path
 
 import torch
@@ -14,7 +15,7 @@ from ego_pose_ros.files import staged
 from ego_pose_ros.networks.detector import Detector
 from ego_pose_ros.pose.manifest import DETECTOR_FILE, RELEASED, Manifest, find_model
 from ego_pose_ros.pose.model import DetectorSession
-from ego_pose_ros.simulation.clips import read_clips
+from ego_pose_ros.simulation.clips import STILLS, read_clips
 from ego_pose_ros.training.clip_sources import ClipSource, SimulatedClip
 from ego_pose_ros.training.designs import DETECTORS, AnyDetector, Design, choose
 from ego_pose_ros.training.export import export_detector
@@ -39,7 +40,8 @@ def train(run: Run) -> Path:
         raise InputError(f"{run.folder} already holds a finished model. Choose another folder.")
     if run.end_to_end_steps and "jswap" not in [design.kind for design in designs]:
         raise InputError("Only jswap has an end-to-end stage. Drop --end-to-end-steps.")
-    clips = _sources(run.data), _sources([run.validation])
+    for_detector, for_lifters = _shares(_sources(run.data))
+    _, validation = _shares(_sources([run.validation]))
     torch.manual_seed(run.seed)
     detector, manifest, frozen = _first_detector(run)
     lifters = [design.build(detector) for design in designs]
@@ -53,9 +55,9 @@ def train(run: Run) -> Path:
         with staged(exported) as draft:
             shutil.copy(frozen, draft)
     else:
-        manifest, exported = _train_detector(run, clips, detector, manifest)
+        manifest, exported = _train_detector(run, (for_detector, validation), detector, manifest)
 
-    bench = Bench(run, clips, detector, exported, manifest, with_maps)
+    bench = Bench(run, (for_lifters, validation), detector, exported, manifest, with_maps)
     for design, lifter, out in zip(designs, lifters, outs, strict=True):
         if not out.exists():
             fresh = not (run.start and _is_of(design, find_model(run.start)[1]))
@@ -76,6 +78,19 @@ def _sources(paths: list[Path]) -> list[ClipSource]:
         elif any(path.glob("clip_*.npz")) or not (clips and any(path.glob("motions_*.npz"))):
             clips += [SimulatedClip(*entry) for entry in read_clips([path.resolve()]).items()]
     return clips
+
+
+def _shares(clips: list[ClipSource]) -> tuple[list[ClipSource], list[ClipSource]]:
+    """The detector's clips, which are the stills if there are any, and the lifters'.
+
+    A detector remembers its own clips, hidden legs included. A lifter that learns from those trusts
+    it too far.
+    """
+    stills = [isinstance(c, SimulatedClip) and c.path.stem.endswith(STILLS) for c in clips]
+    moving = [clip for clip, still in zip(clips, stills, strict=True) if not still]
+    if not moving:
+        raise InputError("Stills cannot train or validate a lifter. Add clips without --stills.")
+    return list(compress(clips, stills)) or moving, moving
 
 
 def _first_detector(run: Run) -> tuple[AnyDetector, Manifest, Path | None]:
