@@ -58,12 +58,13 @@ def write_video(
     )
     with staged(path) as draft, av.open(draft, "w") as container:
         stream = container.add_stream("libx264", fps, options)
+        codec = stream.codec_context
 
         def append(image: np.ndarray) -> None:
-            if not stream.codec_context.is_open:
-                stream.height, stream.width = image.shape[:2]
+            if not codec.is_open:
+                codec.height, codec.width = image.shape[:2]
                 # Halved colour resolution, which more players know, needs even sides.
-                stream.pix_fmt = "yuv444p" if (stream.height | stream.width) & 1 else "yuv420p"
+                codec.pix_fmt = "yuv444p" if (codec.height | codec.width) & 1 else "yuv420p"
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
 
         yield append
