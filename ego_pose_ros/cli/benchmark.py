@@ -105,10 +105,11 @@ def _measure(part: str, recordings: list["Recording"], options: argparse.Namespa
 def _live(recording: "Recording", options: argparse.Namespace, mapping: bool) -> dict[str, float]:
     from ego_pose_ros.benchmarks.scaling import rescaled, to_and_fro, write_side_by_side
     from ego_pose_ros.evaluation.scenes import read_truth
-    from ego_pose_ros.nodes.graph import Options, describe
+    from ego_pose_ros.nodes.graph import Options, describe, environment
     from ego_pose_ros.nodes.meter import measure
 
     os.environ.setdefault("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
+    os.environ.update(environment())  # without the nodes' profile, we may find them 3 s late
     rig, pairs = rescaled(recording, (options.size, options.size), _LIVE_FRAMES)
     order, path = to_and_fro(len(pairs)), None
     if truth := read_truth(recording.path):

@@ -37,6 +37,7 @@ class Schedule:
     warm_up: int = 60
     decay: float = 0.7
     muon: bool = True  # or Adam
+    convolutional: bool = False  # all through, for `mixed_precision`
 
     def factor(self, step: int) -> float:
         """The share of `rate` at a step."""
@@ -64,10 +65,9 @@ class _Stage(lightning.LightningModule):
         super().__init__()
         self.network, self._loss, self._schedule = network, loss, schedule
         self._data, self._workers = data, workers
-        self._convolutional = any(isinstance(layer, nn.Conv2d) for layer in network.modules())
 
     def training_step(self, batch: dict[str, Tensor], _: int) -> Tensor:
-        with mixed_precision(self.device, self._convolutional):
+        with mixed_precision(self.device, self._schedule.convolutional):
             figures = self._loss(self.network, batch)
         self.log_dict(figures)
         return figures["loss"]

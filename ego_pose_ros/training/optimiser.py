@@ -1,6 +1,6 @@
 """Muon for weight matrices and AdamW for the rest, as one optimiser.
 
-`torch.optim.Muon` takes no convolutions and computes in bfloat16, which most CPUs emulate.
+`torch.optim.Muon` takes no convolutions and always computes in bfloat16, which most CPUs emulate.
 """
 
 from collections.abc import Callable
@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from ego_pose_ros.training.precision import has_bfloat16
 
 _MOMENTUM = 0.9
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -55,6 +57,8 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
         return _orthogonalised(matrix.T).T
     a, b, c = _NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-12)
+    if has_bfloat16(matrix.device):
+        matrix = matrix.bfloat16()
     for _ in range(5):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)

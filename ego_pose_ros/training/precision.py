@@ -1,23 +1,27 @@
 """Mixed precision, on hardware where it is faster."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether it computes in bfloat16 itself. Most CPUs emulate it, slowly."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported()
+    return torch.cpu.get_capabilities().get("avx512_bf16", False)
+
+
 @contextmanager
 def mixed_precision(device: torch.device, convolutional: bool) -> Iterator[None]:
     """Compute in bfloat16 where the device has it. A CPU gains only on convolutional networks."""
-    if device.type == "cuda":
-        with torch.autocast("cuda", torch.bfloat16, torch.cuda.is_bf16_supported()):
-            yield
-    elif convolutional and torch.cpu.get_capabilities().get("avx512_bf16"):
-        with torch.autocast("cpu", torch.bfloat16), _WholeDepthwise():
-            yield
-    else:
+    on_cpu = device.type == "cpu"
+    half = has_bfloat16(device) and (convolutional or not on_cpu)
+    depthwise = _WholeDepthwise() if half and on_cpu else nullcontext()
+    with torch.autocast(device.type, torch.bfloat16, half), depthwise:
         yield
 
 

@@ -121,6 +121,7 @@ def _train_detector(
     data = kind(clips[0], detector.view_size, True), kind(clips[1], detector.view_size, False)
     method = DETECTORS[manifest.detector]
     schedule = method.schedule(run.paper, len(data[0]), run.detector_steps)
+    schedule = replace(schedule, convolutional=True)
     # Everything from here on belongs to the detector as it is after this many steps.
     exported = run.folder / f"lifters_on_{schedule.steps}" / DETECTOR_FILE
     log.info("Training the detector on %d clips", len(clips[0]))
