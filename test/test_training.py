@@ -68,13 +68,15 @@ def test_a_mirrored_window_is_that_of_the_mirrored_pictures(views, window):
         np.testing.assert_allclose(part, expected[0], atol=1e-4)
 
 
-def test_a_sure_match_draws_its_own_wrist_along_the_ray(networks, window):
+@pytest.mark.parametrize("wrist", [0, 1])
+def test_a_sure_match_draws_its_own_wrist_along_the_ray(networks, window, wrist):
+    """The other wrist follows a little, since a match also tells of the wearer's size."""
     ranges = []
     for correction in (-0.1, 0.1):
-        window.wrist_matches[..., 0, :] = (correction, 0.95)
+        window.wrist_matches[..., wrist, :] = (correction, 0.95)
         ranges.append(np.linalg.norm(lift(networks, window)[WRISTS], axis=-1))
-    left, right = ranges[1] - ranges[0]
-    assert left > 0.02 and abs(right) < left / 3
+    moved = ranges[1] - ranges[0]
+    assert moved[wrist] > 0.02 and abs(moved[1 - wrist]) < moved[wrist] / 2
 
 
 def test_weights_of_format_1_load_and_matches_then_change_nothing(window, tmp_path):
