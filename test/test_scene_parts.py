@@ -17,8 +17,10 @@ from ego_pose_ros.geometry.stereo import RangeImage, StereoMatcher, grid_rays
 from ego_pose_ros.geometry.transforms import apply, rigid
 from ego_pose_ros.geometry.virtual import virtual_rig
 from ego_pose_ros.mapping import surface as surface_module
+from ego_pose_ros.mapping.atlas import Atlas
 from ego_pose_ros.mapping.export import mesh_path, write_mesh
 from ego_pose_ros.mapping.floor import Floor, Sighting
+from ego_pose_ros.mapping.places import Place
 from ego_pose_ros.mapping.surface import Surface
 
 DOWN = np.array([[0, 0, -1.0]])
@@ -100,6 +102,24 @@ def flat(distance):
     down = -grid_rays()[..., 2]
     ranges = np.where(down > 0.6, distance / down, np.nan).astype(np.float32)
     return RangeImage(ranges, np.ones_like(ranges), None)
+
+
+@pytest.mark.parametrize(
+    ("walls", "number"),
+    [([(1, 0, 0)], 2), ([(1, 0, 0), (0, 1, 0)], 1)],
+    ids=["beside a wall", "in a corner"],
+)
+def test_a_known_floor_leads_back_only_where_the_room_fixes_the_place(walls, number):
+    nearness = (grid_rays() @ np.array([(0, 0, -1 / 1.5), *walls]).T).max(-1)
+    ranges = np.float32(1 / np.where(nearness > 0.35, nearness, np.nan))
+    room, eye = RangeImage(ranges, np.ones_like(ranges), None), rigid(np.eye(3), (0, 0, 1.5))
+    rng, offsets, atlas = np.random.default_rng(0), room.samples(3, 3.5)[0], Atlas()
+    place = Place(0, np.zeros(3), rng.uniform(-1, 1, (50, 2)), rng.integers(0, 256, (50, 32), "u1"))
+    for _ in range(2):
+        atlas.begin()
+        atlas.current.surface.fuse(room, eye)
+        atlas.visit(place, offsets, eye)
+    assert atlas.current.number == number
 
 
 def test_the_surface_forgets_the_furthest_part_when_it_is_full(monkeypatch):

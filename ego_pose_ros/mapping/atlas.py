@@ -1,10 +1,12 @@
 """The maps so far: the one in use, and a few earlier ones that may yet be recognised."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 
 import numpy as np
 
+from ego_pose_ros.geometry.transforms import rigid
 from ego_pose_ros.mapping.places import Place, Places
 from ego_pose_ros.mapping.surface import Surface
 
@@ -14,6 +16,12 @@ _RAISED_METRES = 0.2
 _MIN_AGREEMENT = 0.6
 # This many rays are added as disagreeing, so that a handful proves nothing.
 _DOUBT = 15
+# A wall agrees all along its length. The right place must lead those half a metre from it.
+_MIN_LEAD = 0.1
+_SLIDES = [
+    rigid(np.eye(3), (np.cos(angle) / 2, np.sin(angle) / 2, 0))
+    for angle in np.linspace(0, 2 * np.pi, 16, endpoint=False)
+]
 
 
 @dataclass(eq=False)
@@ -57,20 +65,13 @@ class Atlas:
         """
         assert self.current is not None
         for earlier in reversed(self._earlier):
-            scored = [
-                (
-                    _agreement(
-                        earlier.surface,
-                        offsets,
-                        move @ map_from_eye,
-                        (move[2, 3] + place.centre[2]),
-                    ),
-                    move,
-                )
-                for move in islice(earlier.places.candidates(place), _CANDIDATES)
-            ]
-            agreement, move = max(scored, key=lambda pair: pair[0], default=(0, None))
-            if agreement > _MIN_AGREEMENT:
+            agreement = partial(_agreement, earlier.surface, offsets, map_from_eye, place.centre[2])
+            moves = islice(earlier.places.candidates(place), _CANDIDATES)
+            scored = [(agreement(move), move) for move in moves]
+            best, move = max(scored, key=lambda pair: pair[0], default=(0, np.eye(4)))
+            if best > _MIN_AGREEMENT and all(
+                best - agreement(slide @ move) > _MIN_LEAD for slide in _SLIDES
+            ):
                 self._earlier.remove(earlier)
                 self.current = earlier
                 return move
@@ -79,9 +80,13 @@ class Atlas:
 
 
 def _agreement(
-    surface: Surface, offsets: np.ndarray, map_from_eye: np.ndarray, floor: float
+    surface: Surface, offsets: np.ndarray, map_from_eye: np.ndarray, floor: float, move: np.ndarray
 ) -> float:
-    """Of the rays on which the surface or stereo is above the floor, the share that agree."""
+    """Of the rays on which the surface or stereo is above the floor, the share that agree.
+
+    `move` takes the eye and the floor into the surface's map.
+    """
+    map_from_eye, floor = move @ map_from_eye, floor + move[2, 3]
     ratios = surface.compare(offsets, map_from_eye)
     drops = offsets @ map_from_eye[2, :3]
     raised = map_from_eye[2, 3] + np.maximum(drops, drops * ratios) > floor + _RAISED_METRES
