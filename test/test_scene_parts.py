@@ -23,6 +23,7 @@ from ego_pose_ros.mapping.floor import Floor, Sighting
 from ego_pose_ros.mapping.places import Place
 from ego_pose_ros.mapping.surface import Surface
 
+EYE = rigid(np.eye(3), (0, 0, 1.5))
 DOWN = np.array([[0, 0, -1.0]])
 
 
@@ -73,6 +74,18 @@ def test_the_floor_is_what_the_body_rests_on(others, eye, feet):
     np.testing.assert_allclose((floor.map_from_world @ tilt)[2], (0, 0, 1, 0), atol=0.01)
 
 
+def test_a_wall_that_only_a_hand_touches_is_no_floor():
+    seen = sighting(0, WALL, (1.6, 0, 1.6), (1.6, 0, 0.04))
+    seen.joints[10] = (2.27, 0, 1.4)
+    assert Floor.find(seen, np.eye(3)[1]) is None
+
+
+@pytest.mark.parametrize(("height", "found"), [(0.25, False), (1.6, True)])
+def test_a_few_points_are_no_floor_close_to_the_eye(height, found):
+    seen = sighting(0, FLOOR[:60], (0, 0, height), (1, 0, 0.04))
+    assert (Floor.find(seen, np.eye(3)[1]) is not None) == found
+
+
 def test_a_table_alone_is_no_floor():
     assert Floor.find(sighting(0, TABLE, (0, 0, 1.2), (0.4, 0, 0.04)), np.eye(3)[1]) is None
 
@@ -98,10 +111,30 @@ def test_stairs_lead_to_another_floor_and_leave_the_map_level(rise):
     np.testing.assert_allclose(floor.map_from_world[2, :3], (0, 0, 1), atol=0.01)
 
 
+def test_a_lost_floor_is_found_again_under_feet_that_seem_to_float():
+    """Without a floor, the pose of a tall wearer has the feet 30 cm up."""
+    floor, heights = Floor.find(sighting(0, FLOOR, (0, 0, 1.8), (0, 0, 0.04)), np.eye(3)[1]), []
+    for stamp, feet in enumerate([0.6, 0.6, 0.35], 1):
+        floor.update(sighting(stamp, FLOOR, (0, 0, 1.8), (0, 0, feet)))
+        heights.append(floor.height)
+    assert heights == [None, None, 0]
+
+
 def flat(distance):
     down = -grid_rays()[..., 2]
     ranges = np.where(down > 0.6, distance / down, np.nan).astype(np.float32)
     return RangeImage(ranges, np.ones_like(ranges), None)
+
+
+def room_of(walls):
+    nearness = (grid_rays() @ np.array([(0, 0, -1 / 1.5), *walls]).T).max(-1)
+    ranges = np.float32(1 / np.where(nearness > 0.35, nearness, np.nan))
+    return RangeImage(ranges, np.ones_like(ranges), None)
+
+
+def place(seed):
+    rng = np.random.default_rng(seed)
+    return Place(0, np.zeros(3), rng.uniform(-1, 1, (50, 2)), rng.integers(0, 256, (50, 32), "u1"))
 
 
 @pytest.mark.parametrize(
@@ -110,16 +143,25 @@ def flat(distance):
     ids=["beside a wall", "in a corner"],
 )
 def test_a_known_floor_leads_back_only_where_the_room_fixes_the_place(walls, number):
-    nearness = (grid_rays() @ np.array([(0, 0, -1 / 1.5), *walls]).T).max(-1)
-    ranges = np.float32(1 / np.where(nearness > 0.35, nearness, np.nan))
-    room, eye = RangeImage(ranges, np.ones_like(ranges), None), rigid(np.eye(3), (0, 0, 1.5))
-    rng, offsets, atlas = np.random.default_rng(0), room.samples(3, 3.5)[0], Atlas()
-    place = Place(0, np.zeros(3), rng.uniform(-1, 1, (50, 2)), rng.integers(0, 256, (50, 32), "u1"))
+    atlas, room = Atlas(), room_of(walls)
     for _ in range(2):
         atlas.begin()
-        atlas.current.surface.fuse(room, eye)
-        atlas.visit(place, offsets, eye)
+        atlas.current.surface.fuse(room, EYE)
+        atlas.visit(place(0), room.samples(3, 3.5)[0], EYE, thorough=True)
     assert atlas.current.number == number
+
+
+def test_later_visits_try_every_place_of_every_earlier_map_in_turn():
+    atlas, room = Atlas(), room_of([(1, 0, 0), (0, 1, 0)])
+    for seed in range(3):
+        atlas.begin()
+        atlas.current.surface.fuse(room, EYE)
+        for other in range(3):
+            atlas.current.places.add(place(10 * seed + other))
+    atlas.begin()
+    visits = (atlas.visit(place(12), room.samples(3, 3.5)[0], EYE, False) for _ in range(9))
+    assert next(count for count, move in enumerate(visits) if move is not None) > 2
+    assert atlas.current.number == 2
 
 
 def test_the_surface_forgets_the_furthest_part_when_it_is_full(monkeypatch):

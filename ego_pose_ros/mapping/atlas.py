@@ -39,7 +39,7 @@ class Atlas:
     def __init__(self) -> None:
         self.current: Map | None = None
         self._earlier: list[Map] = []
-        self._begun = 0
+        self._begun = self._visits = 0
 
     def clear(self) -> None:
         """Forget every map. Their numbers are not used again."""
@@ -56,17 +56,20 @@ class Atlas:
         self.current = Map(self._begun)
 
     def visit(
-        self, place: Place, offsets: np.ndarray, map_from_eye: np.ndarray
+        self, place: Place, offsets: np.ndarray, map_from_eye: np.ndarray, thorough: bool
     ) -> np.ndarray | None:
         """Remember a place, or go back to an earlier map that knows it: `earlier_from_current`.
 
         Floor patterns repeat, so what stands on the floor must agree too, in the stereo points
-        `offsets` (N, 3) from the eye.
+        `offsets` (N, 3) from the eye. Each place tried is meshed, which is slow. So unless it is
+        `thorough`, a visit tries one place of one map.
         """
         assert self.current is not None
-        for earlier in reversed(self._earlier):
+        self._visits += 1
+        turn = self._visits % max(len(self._earlier), 1)
+        for earlier in self._earlier[::-1] if thorough else self._earlier[turn : turn + 1]:
             agreement = partial(_agreement, earlier.surface, offsets, map_from_eye, place.centre[2])
-            moves = islice(earlier.places.candidates(place), _CANDIDATES)
+            moves = islice(earlier.places.candidates(place, thorough), _CANDIDATES)
             scored = [(agreement(move), move) for move in moves]
             best, move = max(scored, key=lambda pair: pair[0], default=(0, np.eye(4)))
             if best > _MIN_AGREEMENT and all(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from ego_pose_ros.geometry.skeleton import JOINT
 from ego_pose_ros.geometry.transforms import apply, axes_from, invert, rigid, unit
 
 _TOLERANCE = 0.04
@@ -17,6 +18,8 @@ _MIN_SPREAD = 0.1
 _CONTACT, _CONTACT_SPREAD = 0.04, 0.16
 _MAX_GAP = 2.5 * _CONTACT_SPREAD
 _MAX_SINKING, _MIN_EYE_HEIGHT = 0.22, 0.08
+# A floor nearer than this fills more of the view. Clutter that lines up with the body does not.
+_USUAL_EYE_HEIGHT = 1.2
 # Stairs and walls cut through any plane; only a floor gathers on one. Of the points within the
 # band, these shares must lie on it for it to be found, and later to correct the map.
 _BAND, _MIN_SHARES = 0.25, (0.3, 0.5)
@@ -73,7 +76,8 @@ class Floor:
         resting = -_MAX_SINKING < floor._feet(seen) < _MAX_GAP and eye_height > _MIN_EYE_HEIGHT
         on = np.abs(points[:, 2]) < _TOLERANCE
         gathered = _share_on(points[:, 2], seen.weights) > _MIN_SHARES[0]
-        return floor if resting and gathered and _spans_plane(points[on]) else None
+        wide = on.sum() >= _MIN_POINTS * _USUAL_EYE_HEIGHT / max(eye_height, _USUAL_EYE_HEIGHT / 3)
+        return floor if resting and gathered and wide and _spans_plane(points[on]) else None
 
     def update(self, seen: Sighting) -> None:
         """Correct the level, and follow the wearer to other floors."""
@@ -81,7 +85,10 @@ class Floor:
         if self.height is not None and not abs(feet - self.height) > _STEP_METRES:
             self._contact_stamp = seen.stamp
         elif self.height is None or seen.stamp - self._contact_stamp > _JUMP_SECONDS:
-            self.height = _height_near(apply(self.map_from_world, seen.points), feet)
+            # Without a floor the feet may be put well above it, so look as far down as at first.
+            points, lower = apply(self.map_from_world, seen.points), _MAX_GAP - _STEP_METRES / 2
+            heights = (_height_near(points, feet - gap) for gap in (0, lower))
+            self.height = next((height for height in heights if height is not None), None)
         self._level(seen)
 
     def _feet(self, seen: Sighting) -> float:
@@ -168,8 +175,10 @@ def _search(seen: Sighting) -> np.ndarray | None:
     normals = unit(np.cross(b - a, c - a))
     normals *= np.sign(np.einsum("ij,ij->i", normals, seen.eye - a))[:, None]
     planes = np.column_stack([normals, -np.einsum("ij,ij->i", normals, a)])
-    gaps = (planes[:, :3] @ seen.joints.T + planes[:, 3:]).min(axis=1) - _CONTACT
-    likely = np.flatnonzero((gaps > -_MAX_SINKING) & (gaps < _MAX_GAP) & normals.any(axis=1))
+    clear = planes[:, :3] @ seen.joints.T + planes[:, 3:] - _CONTACT
+    # A hand touches walls and shelves far more often than it bears a handstand.
+    gaps, borne = clear.min(axis=1), clear[:, JOINT["left_hip"] :].min(axis=1) < _MAX_GAP
+    likely = np.flatnonzero((gaps > -_MAX_SINKING) & borne & normals.any(axis=1))
     planes, gaps = planes[likely[:_HYPOTHESES]], gaps[likely[:_HYPOTHESES]]
     if not len(planes):
         return None

@@ -160,7 +160,7 @@ class SceneMapper:
         if floor.height is None or not due:
             return False
         place = describe(left, map_from_eye, floor.height, self._stamp)
-        moved = self._atlas.visit(place, offsets, map_from_eye)
+        moved = self._atlas.visit(place, offsets, map_from_eye, thorough=early)
         if moved is not None:
             floor.map_from_world = moved @ floor.map_from_world
             floor.height += moved[2, 3]

@@ -72,14 +72,14 @@ class Places:
         """Remember a place."""
         self._places.append(place)
 
-    def candidates(self, place: Place) -> Iterator[np.ndarray]:
+    def candidates(self, place: Place, thorough: bool) -> Iterator[np.ndarray]:
         """Each `this_map_from_other` under which a place of another map has a floor like ours.
 
-        A call tries the newest place and two more, in turn, so that it takes bounded time.
+        A call tries one place, in turn. A `thorough` one tries the newest and two more.
         """
-        self._turn += 2
-        count = len(self._places)
-        for age in dict.fromkeys(age % count for age in (0, self._turn - 1, self._turn) if count):
+        self._turn += 1 + thorough
+        count, ages = len(self._places), (0, self._turn - 1) * thorough + (self._turn,)
+        for age in dict.fromkeys(age % count for age in ages if count):
             yield from _alignments(place, self._places[-1 - age])
 
 
