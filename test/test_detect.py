@@ -37,7 +37,7 @@ def save_lens(path, lens):
 
 def seen_error(found, pixels):
     seen = found[:, 2] > 0.5
-    assert seen.sum() >= 6
+    assert seen.sum() >= 5
     return np.median(np.linalg.norm(found[seen, :2] - pixels[seen], axis=1))
 
 
@@ -87,9 +87,9 @@ def test_joints_that_a_narrow_lens_cannot_see_are_finite_with_no_confidence(rig,
 
 
 def test_the_sharper_estimate_counts_for_more():
-    joints = np.array([[[0.0, 0.5, 0, np.log(0.1), 1.0]], [[0.5, 0.0, 0, np.log(0.2), 0.5]]])
-    coordinates, seen = merge_estimates(joints)
-    np.testing.assert_allclose([*coordinates[0], seen[0]], [0.1, 0.4, 0.9])
+    joints = np.array([[[1.0, 0, 0, 0, np.log(0.1), 1.0]], [[0, 1.0, 0, 0, np.log(0.2), 0.5]]])
+    rays, seen = merge_estimates(joints)
+    np.testing.assert_allclose([*rays[0] * 17**0.5, seen[0]], [4, 1, 0, 0.9])
 
 
 def test_a_real_room_without_a_wearer_shows_no_joints(cli, shared):

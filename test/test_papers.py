@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from ego_pose_ros.errors import InputError
+from ego_pose_ros.geometry.aim import Aimed
 from ego_pose_ros.geometry.skeleton import BONES
 from ego_pose_ros.networks.detector import Detector
 from ego_pose_ros.networks.stereo_resnet import StereoResNet
@@ -124,7 +125,7 @@ def test_a_target_heatmap_has_peak_one_and_sigma_one():
 
 def pair_batch(size):
     return {
-        "view": torch.randint(255, (2, 2, size, size, 3), dtype=torch.uint8),
+        "views": torch.randint(255, (2, 2, size, size, 3), dtype=torch.uint8),
         "coordinates": torch.rand(2, 2, 22, 2) - 0.5,
         "seen": torch.ones(2, 2, 22),
         "mask": torch.ones(2, 2, size // 4, size // 4),
@@ -135,7 +136,10 @@ def pair_batch(size):
 
 def test_the_third_stage_reaches_the_detector_through_the_heatmaps():
     networks = torch.nn.ModuleDict({"detector": Detector(False), "lifter": build("jswap")})
-    figures = paper_losses.end_to_end_loss(networks, batch(1, 2) | pair_batch(192))
+    aimed = Aimed(np.eye(3))
+    maps = {"rays": aimed.rays, "blobs": aimed.blobs()}
+    data = {key: torch.from_numpy(one).expand(2, 2, *one.shape) for key, one in maps.items()}
+    figures = paper_losses.end_to_end_loss(networks, batch(1, 2) | pair_batch(192) | data)
     figures["mpjpe_mm"].backward()
     assert networks["detector"].maps.weight.grad[: 4 * 22].abs().sum() > 0
 

@@ -3,17 +3,20 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-import onnx
 import pytest
+import torch
+from scipy.spatial.transform import Rotation
 
 from ego_pose_ros import InputError, PoseTracker, Status
 from ego_pose_ros.geometry.lens import Lens
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.transforms import advance, rigid, twist_between
+from ego_pose_ros.geometry.virtual import to_view
 from ego_pose_ros.pose.manifest import SHIPPED
 from ego_pose_ros.pose.model import Detections, providers
 from ego_pose_ros.pose.window import Window
 from ego_pose_ros.records import SceneDepth
+from ego_pose_ros.training.export import to_onnx
 
 
 @pytest.fixture
@@ -42,6 +45,31 @@ def test_joints_are_near_the_truth_and_sigma_is_of_their_size(tracker, frames, t
 def test_a_second_pass_equals_the_first(tracker, frames):
     first, second = track(tracker, frames[:15]), track(tracker, frames[:15])
     np.testing.assert_array_equal([p.positions for p in first], [p.positions for p in second])
+
+
+def test_each_frame_aims_the_next_unless_it_is_old_or_shows_nobody(tracker, rig, frames):
+    images, black = (frames[20].left, frames[20].right), 0 * frames[20].left
+
+    def joints(stamp):
+        return tracker.look(*images, stamp).found.joints
+
+    first = joints(0)
+    assert np.abs(joints(0.04) - first).max() > 1e-3
+    np.testing.assert_array_equal(joints(1), first)
+    tracker.look(black, black, 1.04)
+    np.testing.assert_array_equal(joints(1.08), first)
+    tracker.reset()
+    np.testing.assert_array_equal(joints(1.12), first)
+
+
+def test_a_rig_turned_far_from_the_trunk_is_followed_within_a_few_frames(rig, frames, truth):
+    turn = rigid(Rotation.from_euler("y", 40, degrees=True).as_matrix())
+    turned = PoseTracker(Rig(rig.lenses, turn @ rig.helmet_from_camera))
+    errors = [
+        np.linalg.norm(pose.positions - true @ turn[:3, :3].T, axis=-1).mean()
+        for pose, true in zip(track(turned, frames[:25]), truth["positions"], strict=False)
+    ]
+    assert np.mean(errors[5:]) < 0.1
 
 
 def test_only_valid_depth_changes_the_pose(tracker, frames):
@@ -139,7 +167,7 @@ def filled_window(stamps):
     window = Window(0.1)
     for stamp in stamps:
         window.add_frame(
-            stamp, Detections(np.zeros((2, 22, 5)), np.full((2, 1), stamp), np.zeros(0))
+            stamp, Detections(np.zeros((2, 22, 6)), np.full((2, 1), stamp), np.zeros(0))
         )
     return window
 
@@ -165,14 +193,29 @@ def test_the_floor_is_carried_forward_but_not_for_long():
     assert not stale.lifter_input().depth_valid.any()
 
 
-def test_a_model_of_format_1_still_tracks(rig, frames, tmp_path):
-    """Its detector has no heatmaps, and its manifest only a version and figures."""
+class Unaimed(torch.nn.Module):
+    """A detector as in formats 1 and 2, that always finds the same joints."""
+
+    def __init__(self, found):
+        super().__init__()
+        joints = np.concatenate([to_view(found.joints[..., :3]), found.joints[..., 3:]], -1)
+        self.outputs = [joints, found.features, found.mask_logits, np.zeros((2, 22, 24, 24))]
+
+    def forward(self, views):
+        nothing = 0 * views.float().mean()
+        return tuple(torch.from_numpy(np.float32(output)) + nothing for output in self.outputs)
+
+
+@pytest.mark.parametrize(("version", "outputs"), [(1, 3), (2, 4)])
+def test_models_of_earlier_formats_still_track(tracker, rig, frames, tmp_path, version, outputs):
+    """Their detectors take virtual views and give view coordinates. The first has no heatmaps."""
+    images = frames[0].left, 0 * frames[0].right  # one camera, so that no wrists are matched
+    sight = tracker.look(*images, 0)
+    views = {"views": np.zeros((2, 192, 192, 3), np.uint8)}
+    detector = to_onnx(Unaimed(sight.found), views, ["joints", "features", "mask", "heatmaps"])
+    del detector.graph.output[outputs:]
+    (tmp_path / "detector.onnx").write_bytes(detector.SerializeToString())
     shutil.copy(SHIPPED / "default/lifter.onnx", tmp_path)
-    detector = onnx.load(SHIPPED / "default/detector.onnx")
-    del detector.graph.output[3:]
-    onnx.save(detector, tmp_path / "detector.onnx")
-    (tmp_path / "model.json").write_text('{"format_version": 1, "detector_steps": 6250}')
-    old, new = (
-        PoseTracker(rig, m).step(frames[0].left, frames[0].right, 0) for m in (tmp_path, None)
-    )
-    np.testing.assert_allclose(old.positions, new.positions, atol=1e-6)
+    (tmp_path / "model.json").write_text(f'{{"format_version": {version}, "detector_steps": 6}}')
+    old = PoseTracker(rig, tmp_path).step(*images, 0)
+    np.testing.assert_allclose(old.positions, tracker.follow(sight).positions, atol=2e-3)

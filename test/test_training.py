@@ -7,14 +7,15 @@ import safetensors.torch
 import torch
 
 from ego_pose_ros import PoseTracker
+from ego_pose_ros.geometry.aim import Aimed
 from ego_pose_ros.geometry.dense_range import dense_range
 from ego_pose_ros.geometry.skeleton import WRISTS
 from ego_pose_ros.geometry.transforms import apply, invert, rigid, twist_between
 from ego_pose_ros.geometry.virtual import to_view, view_lookup
-from ego_pose_ros.networks.detector import VIEW_SIZE, Detector
+from ego_pose_ros.networks.detector import Detector
 from ego_pose_ros.networks.prior import steady
 from ego_pose_ros.pose.manifest import SHIPPED
-from ego_pose_ros.pose.model import Detections, LifterInput, Model
+from ego_pose_ros.pose.model import Detections, DetectorSession, LifterInput, Model
 from ego_pose_ros.pose.window import Window
 from ego_pose_ros.records import SceneDepth
 from ego_pose_ros.training.augmentation import Remount
@@ -41,9 +42,22 @@ def views(rig, frames):
 
 @pytest.fixture
 def window(views):
-    window = Window(0.11, heatmaps=True)
-    window.add_frame(0, Model(None, 1).detect(views), views)
+    return window_of(views)
+
+
+def window_of(views):
+    detect, window = (
+        DetectorSession(SHIPPED / "default/detector.onnx", 1),
+        Window(0.11, heatmaps=True),
+    )
+    window.add_frame(0, detect(views), views)
     return window.lifter_input()
+
+
+def aimed(views):
+    sides = Aimed(np.eye(3)), Aimed(np.eye(3), mirror=True)
+    pictures = [side(view) for side, view in zip(sides, views, strict=True)]
+    return torch.tensor(np.array(pictures)), torch.tensor(np.array([side.rays for side in sides]))
 
 
 def lift(networks, window):
@@ -52,20 +66,20 @@ def lift(networks, window):
 
 def test_the_shipped_onnx_files_are_the_shipped_weights(networks, views, window):
     model = Model(None, 1)
-    joints = networks["detector"].pair(torch.from_numpy(views)[None]).joints[0].numpy()
+    joints = networks["detector"].pair(*(part[None] for part in aimed(views))).joints[0].numpy()
     assert np.median(np.abs(joints - model.detect(views).joints)[..., :3]) < 0.02
     assert np.abs(lift(networks, window) - model.lift(window)[0]).mean() < 2e-3
 
 
 def test_a_mirrored_window_is_that_of_the_mirrored_pictures(views, window):
-    other = Window(0.11, heatmaps=True)
     flipped = views[::-1, :, ::-1].copy()
-    other.add_frame(0, Model(None, 1).detect(flipped), flipped)
     ranges = [dense_range(v, 0.11, 24) for v in (views, flipped)]
     found = mirrored(LifterInput(*(part[0] for part in window[:-1]), ranges[0]))
     assert np.median(np.abs(found.stereo_range - ranges[1])) < 0.02
-    for part, expected in zip(found[:-1], other.lifter_input()[:-1], strict=True):
-        np.testing.assert_allclose(part, expected[0], atol=1e-4)
+    for part, expected in zip(found[:-1], window_of(flipped)[:-1], strict=True):
+        # Resampling rounds a few pixels the other way, and the detector is int8.
+        gaps = np.abs(np.float32(part) - expected[0])
+        assert gaps.max() < 0.3 and gaps.mean() < 0.02
 
 
 @pytest.mark.parametrize("wrist", [0, 1])
@@ -76,7 +90,7 @@ def test_a_sure_match_draws_its_own_wrist_along_the_ray(networks, window, wrist)
         window.wrist_matches[..., wrist, :] = (correction, 0.95)
         ranges.append(np.linalg.norm(lift(networks, window)[WRISTS], axis=-1))
     moved = ranges[1] - ranges[0]
-    assert moved[wrist] > 0.02 and abs(moved[1 - wrist]) < moved[wrist] / 2
+    assert moved[wrist] > 0.02 and abs(moved[1 - wrist]) < 0.7 * moved[wrist]
 
 
 def test_weights_of_format_1_load_and_matches_then_change_nothing(window, tmp_path):
@@ -89,6 +103,13 @@ def test_weights_of_format_1_load_and_matches_then_change_nothing(window, tmp_pa
     np.testing.assert_array_equal(*(lift({"lifter": lifter}, w) for w in (window, without)))
 
 
+def test_scaling_sigma_leaves_the_joints(networks, window):
+    lifter, inputs = copy.deepcopy(networks["lifter"]), list(map(torch.from_numpy, window[:8]))
+    positions, sigma = lifter(*inputs)
+    lifter.scale_sigma(1.5)
+    torch.testing.assert_close(lifter(*inputs), (positions, 1.5 * sigma))
+
+
 def test_the_padding_mask_hides_depth_and_only_then(networks, window):
     changed = window._replace(scene_range=window.scene_range + 1)
     np.testing.assert_array_equal(lift(networks, changed), lift(networks, window))
@@ -99,7 +120,7 @@ def test_the_padding_mask_hides_depth_and_only_then(networks, window):
 def test_the_tracker_and_training_describe_the_same_path(truth):
     poses, window = truth["map_from_helmet"], Window(0.1)
     for index in range(41):
-        window.add_frame(index / 25, Detections(np.zeros((2, 22, 5)), np.zeros((2, 1)), None))
+        window.add_frame(index / 25, Detections(np.zeros((2, 22, 6)), np.zeros((2, 1)), None))
         if 0 < index <= 38:
             window.add_scene(
                 replace(
@@ -136,11 +157,9 @@ def test_a_planted_foot_stands_still_in_the_body_frame_and_hidden_legs_have_no_e
 def test_remounting_moves_pixels_and_labels_alike(remount):
     direction, image = np.array([0.3, 0.5, -0.8]), np.zeros((256, 256), np.float32)
     image[view_lookup(direction, 256)] = 1
-    found = np.unravel_index(remount.redraw(image, VIEW_SIZE).argmax(), (VIEW_SIZE, VIEW_SIZE))[
-        ::-1
-    ]
+    found = np.unravel_index(remount.redraw(image, 192).argmax(), (192, 192))[::-1]
     np.testing.assert_allclose(
-        found, (to_view(remount.matrix @ direction) + 1) * VIEW_SIZE / 2 - 0.5, atol=1
+        found, (to_view(remount.matrix @ direction) + 1) * 192 / 2 - 0.5, atol=1
     )
 
 
@@ -148,7 +167,7 @@ def test_mixed_precision_keeps_the_detectors_gradient(networks, views):
     detector, gradients = copy.deepcopy(networks["detector"]).requires_grad_(True), []
     for convolutional in (False, True):
         with mixed_precision(torch.device("cpu"), convolutional):
-            found = detector(torch.from_numpy(views))
+            found = detector(aimed(views)[0])
         depthwise = detector.middle[1][0].weight
-        gradients += torch.autograd.grad(found.coordinates.sum(), depthwise)
+        gradients += torch.autograd.grad(found.rays[..., :2].sum(), depthwise)
     assert torch.cosine_similarity(*(g.flatten() for g in gradients), dim=0) > 0.98

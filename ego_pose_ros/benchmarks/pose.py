@@ -53,12 +53,12 @@ def stages(recording: Recording, model: ModelName, size: int) -> dict[str, Figur
         worn.append(pose.status.has_skeleton)
     if not any(worn):
         raise InputError(f"Nobody wears the helmet in {recording.path}. Give another recording.")
-    lifting = open_lifting(networks, rig, _THREADS, "cpu")
+    lifting, found = open_lifting(networks, rig, _THREADS, "cpu"), None
     for index, pair in enumerate(pairs):
         with watches["remap"].lap():
             views = tracker.virtual_views(*pair)
         with watches["detector"].lap():
-            found = networks.detect(views)
+            found = networks.detect(views, found)
         with watches["lifter"].lap():
             lifting.step(Sight(index * _PERIOD, pair, views, found))
     for watch in watches.values():

@@ -1,4 +1,4 @@
-"""The detector: one virtual view in; heatmaps, joints, features and a body mask out."""
+"""The detector: one aimed view in; heatmaps, joints, features and a body mask out."""
 
 from typing import NamedTuple
 
@@ -7,24 +7,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ego_pose_ros.geometry.aim import AIMED_SIZE, GRID, HEATMAP_SIZE, VIRTUAL_SIZE, cell_rays
 from ego_pose_ros.geometry.skeleton import JOINT_COUNT, MIRRORED
-from ego_pose_ros.geometry.virtual import from_view
+from ego_pose_ros.geometry.virtual import virtual_lens
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
-VIEW_SIZE = 192
 FEATURES = 128
-_GRID = VIEW_SIZE // 4
-_PLANES = 48
-# A sure joint's heatmap for the lifters is a Gaussian of peak 1 and this many of its cells.
-_HEATMAP_SIGMA = 0.8
+# Planes through both cameras: how far they turn either way, their number, and their thickness.
+_TURN, _PLANES, _PLANE_RADIANS = 1.7, 48, 0.05
+_TURN_STEPS = 400
 
 
 class DetectorOutput(NamedTuple):
     """For B views. Heatmaps and masks have a quarter of the view's size."""
 
     heatmaps: Tensor  # (B, 22, h, w) log-probabilities that sum to one over each map
-    coordinates: Tensor  # (B, 22, 2) each heatmap's mean, in view coordinates
-    log_spread: Tensor  # (B, 22) of each heatmap about its mean
+    rays: Tensor  # (B, 22, 3) each heatmap's mean direction, in the aim's frame
+    log_spread: Tensor  # (B, 22) about that direction, in the virtual view's coordinates
     log_range: Tensor  # (B, 22) metres from the camera, judged from this view alone
     seen: Tensor  # (B, 22) logit that the joint is visible
     features: Tensor  # (B, FEATURES) a summary of the whole view
@@ -32,7 +31,7 @@ class DetectorOutput(NamedTuple):
 
 
 class PairOutput(NamedTuple):
-    """For B stereo pairs. `pose.model.Detections` describes each array."""
+    """For B stereo pairs, as in `pose.model.Detections`, but with maps of the views as given."""
 
     joints: Tensor
     features: Tensor
@@ -43,10 +42,10 @@ class PairOutput(NamedTuple):
 class Detector(nn.Module):
     """A MobileNetV4 with a light decoder. Hidden joints are located too."""
 
-    view_size, features, heatmap_size = VIEW_SIZE, FEATURES, _GRID // 2
+    view_size, features, heatmap_size = VIRTUAL_SIZE, FEATURES, HEATMAP_SIZE
+    inputs = ("views", "rays")
     cells: Tensor
     planes: Tensor
-    blur: Tensor
 
     def __init__(self, imagenet: bool) -> None:
         super().__init__()
@@ -59,13 +58,13 @@ class Detector(nn.Module):
         self.summarise = nn.Sequential(
             _conv(128, 32),
             nn.Flatten(),
-            nn.Linear(32 * (VIEW_SIZE // 32) ** 2, FEATURES),
+            nn.Linear(32 * (AIMED_SIZE // 32) ** 2, FEATURES),
             nn.BatchNorm1d(FEATURES),
             nn.ReLU(),
         )
         self.context = nn.Linear(FEATURES, 96)
-        # The virtual view is fixed on the head, so a place in it means something.
-        self.place = nn.Parameter(torch.zeros(1, 96, VIEW_SIZE // 16, VIEW_SIZE // 16))
+        # The view is aimed at the trunk, so a place in it means something.
+        self.place = nn.Parameter(torch.zeros(1, 96, AIMED_SIZE // 16, AIMED_SIZE // 16))
         self.from_coarsest = _conv(128, 96)
         self.middle = nn.Sequential(_conv(96, 192), _conv(192, 192, 5, 192), _conv(192, 64))
         self.lateral = _conv(64, 64)
@@ -74,16 +73,12 @@ class Detector(nn.Module):
         self.local_head = nn.Parameter(torch.zeros(2, JOINT_COUNT, 96))
         self.global_head = nn.Linear(FEATURES, 2 * JOINT_COUNT)
         nn.init.zeros_(self.global_head.weight)
-        cells = cell_centres(_GRID)
-        self.register_buffer("cells", cells, persistent=False)
-        rays = torch.from_numpy(from_view(cells.numpy())).float()
-        turns = torch.atan2(rays[:, :1], -rays[:, 2:]) - torch.linspace(-1.7, 1.7, _PLANES)
-        # How much of each heatmap cell lies in each of the planes through both cameras.
-        planes = (-((turns / 0.05) ** 2) / 2).softmax(-1).clamp(min=1e-9)
+        self.register_buffer("cells", torch.tensor(cell_rays()).flatten(0, 1), persistent=False)
+        turns = torch.linspace(-_TURN, _TURN, _TURN_STEPS + 1)[:, None]
+        gaps = (turns - torch.linspace(-_TURN, _TURN, _PLANES)) / _PLANE_RADIANS
+        # How much of a ray lies in each plane, by its turn about the line through the cameras.
+        planes = (-(gaps**2) / 2).softmax(-1).clamp(min=1e-9)
         self.register_buffer("planes", planes, persistent=False)
-        gaps = (cells[:_GRID, :1] + 1) * self.heatmap_size / 2 - 0.5 - torch.arange(_GRID // 2)
-        blur = (-((gaps / _HEATMAP_SIGMA) ** 2) / 2).exp()
-        self.register_buffer("blur", blur * (blur > 1e-4), persistent=False)
 
     def train(self, mode: bool = True) -> "Detector":
         """Switch mode, except in the frozen layers."""
@@ -92,7 +87,7 @@ class Detector(nn.Module):
         return self
 
     def forward(self, views: Tensor) -> DetectorOutput:
-        """Run on RGB uint8 views, (B, VIEW_SIZE, VIEW_SIZE, 3)."""
+        """Run on RGB uint8 views, (B, AIMED_SIZE, AIMED_SIZE, 3)."""
         eighth = self.to_eighth(self.to_quarter(((views.float() - 116) / 58).permute(0, 3, 1, 2)))
         sixteenth = self.to_sixteenth(eighth)
         coarsest = self.to_coarsest(sixteenth)
@@ -104,60 +99,52 @@ class Detector(nn.Module):
 
         heatmaps = maps[:, :JOINT_COUNT].flatten(2).log_softmax(-1)
         weights = heatmaps.exp()
-        coordinates, log_spread = moments(weights, self.cells)
+        with torch.autocast(weights.device.type, enabled=False):
+            mean = weights @ self.cells
+        radians = (1 - mean.square().sum(-1)).clamp(min=1e-5).sqrt()
 
-        coarse = 4 * functional.avg_pool2d(weights.detach().unflatten(2, (_GRID, _GRID)), 2)
+        coarse = 4 * functional.avg_pool2d(weights.detach().unflatten(2, (GRID, GRID)), 2)
         pooled = coarse.flatten(2) @ fine.flatten(2).transpose(1, 2)
         scalars = (pooled[:, None] * self.local_head).sum(-1)
         scalars = scalars + self.global_head(features).unflatten(1, (2, JOINT_COUNT))
         return DetectorOutput(
-            heatmaps=heatmaps.unflatten(2, (_GRID, _GRID)),
-            coordinates=coordinates,
-            log_spread=log_spread,
+            heatmaps=heatmaps.unflatten(2, (GRID, GRID)),
+            rays=functional.normalize(mean, dim=-1),
+            log_spread=(radians * float(virtual_lens(2).fx)).log(),
             log_range=scalars[:, 0] * 0.25 - 0.5,
             seen=scalars[:, 1],
             features=features,
             mask=maps[:, JOINT_COUNT],
         )
 
-    def pair(self, views: Tensor) -> PairOutput:
-        """Run on RGB uint8 (B, 2, VIEW_SIZE, VIEW_SIZE, 3).
+    def pair(self, views: Tensor, rays: Tensor) -> PairOutput:
+        """Run on both aimed views. The right is mirrored, so that there is only one kind to learn.
 
-        It sees the right view in a mirror, as a left view, so that it has only one kind to learn.
+        Args:
+            views: RGB uint8 (B, 2, AIMED_SIZE, AIMED_SIZE, 3).
+            rays: (B, 2, GRID, GRID, 3), of each heatmap cell in the helmet frame.
         """
-        singles = self(torch.stack([views[:, 0], views[:, 1].flip(2)], 1).flatten(0, 1))
-        found = DetectorOutput(*(part.unflatten(0, (-1, 2)) for part in singles))
-        scalars = torch.stack([found.log_range, found.log_spread, found.seen.sigmoid()], -1)
+        found = DetectorOutput(*(part.unflatten(0, (-1, 2)) for part in self(views.flatten(0, 1))))
+        rays = rays.flatten(2, 3)
         # A joint is in the same plane in both views, so each picks among the other's peaks.
+        turns = torch.atan2(rays[..., 0], 1e-9 - rays[..., 2]).clamp(-_TURN, _TURN)
+        planes = functional.embedding(
+            ((turns / _TURN + 1) * _TURN_STEPS / 2 + 0.5).long(), self.planes
+        )
         weights = found.heatmaps.flatten(3).exp().clamp(min=1e-12)
-        other = (weights @ self.planes).flip(1)[:, :, MIRRORED.tolist()]
-        weights = weights * weights.sqrt() * (other.clamp(min=1e-4) @ self.planes.T)
-        total = weights.sum(-1, keepdim=True)
-        joints = torch.cat([weights @ self.cells / total, scalars], -1)
-        maps = (weights.unflatten(3, (_GRID, _GRID)) @ self.blur).transpose(3, 4) @ self.blur
-        maps = maps.transpose(3, 4) / total[..., None]
+        other = (weights @ planes).flip(1)[:, :, MIRRORED.tolist()]
+        weights = weights * weights.sqrt() * (other.clamp(min=1e-4) @ planes.transpose(2, 3))
+        weights = weights / weights.sum(-1, keepdim=True)
 
-        right = joints[:, 1, MIRRORED.tolist()] * joints.new_tensor([-1, 1, 1, 1, 1])
+        scalars = torch.stack([found.log_range, found.log_spread, found.seen.sigmoid()], -1)
+        joints = torch.cat([functional.normalize(weights @ rays, dim=-1), scalars], -1)
         return PairOutput(
-            joints=torch.stack([joints[:, 0], right], 1),
-            features=found.features,
-            mask=torch.stack([found.mask[:, 0], found.mask[:, 1].flip(2)], 1),
-            heatmaps=torch.stack([maps[:, 0], maps[:, 1, MIRRORED.tolist()].flip(3)], 1),
+            _right_renamed(joints), found.features, found.mask, _right_renamed(weights)
         )
 
 
-def cell_centres(size: int) -> Tensor:
-    """The view coordinates (size * size, 2) of a square map's cells, row by row."""
-    steps = (torch.arange(size) + 0.5) * 2 / size - 1
-    return torch.cartesian_prod(steps, steps).flip(1)
-
-
-def moments(weights: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean (..., 2) and the log of the spread (...) of weights (..., N) that sum to one."""
-    with torch.autocast(weights.device.type, enabled=False):
-        sums = weights @ torch.cat([cells, cells.square().sum(1, True)], 1)
-    variance = (sums[..., 2] - sums[..., :2].square().sum(-1)).clamp(min=1e-5)
-    return sums[..., :2], variance.log() / 2
+def _right_renamed(pairs: Tensor) -> Tensor:
+    return torch.stack([pairs[:, 0], pairs[:, 1, MIRRORED.tolist()]], 1)
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 1, groups: int = 1) -> nn.Module:

@@ -5,6 +5,7 @@ adapted by video features). Its queries also carry calibrated rays and the floor
 blend of a geometric first guess and the motion prior, instead of regressing positions from nothing.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -123,6 +124,10 @@ class Lifter(nn.Module):
         blend = torch.lerp(guess * (1 + 0.05 * stretch), expected, trust.sigmoid())
         positions = ((blend + 0.03 * shift)[..., None] * turn[:, None]).sum(2)
         return positions, 0.07 * log_sigma[..., 0].exp()
+
+    def scale_sigma(self, factor: float) -> None:
+        """Multiply every sigma from now on."""
+        self.get_parameter("head.1.bias").data[-1] += math.log(factor)
 
 
 class _ArmRanges(nn.Module):

@@ -5,8 +5,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ego_pose_ros.geometry.aim import cell_centres
 from ego_pose_ros.geometry.skeleton import JOINT_COUNT
-from ego_pose_ros.networks.detector import PairOutput, cell_centres, moments
+from ego_pose_ros.networks.detector import PairOutput
 
 BACKBONE = "resnet18.a1_in1k"
 VIEW_SIZE = 256
@@ -48,26 +49,37 @@ class StereoResNet(nn.Module):
     """That network as a detector of 22 joints, with one more map for the body mask."""
 
     view_size, features, heatmap_size = VIEW_SIZE, FEATURES, VIEW_SIZE // 4
+    inputs = ("views",)
     cells: Tensor
 
     def __init__(self, imagenet: bool) -> None:
         super().__init__()
         self.network = StereoHeatmaps(JOINT_COUNT + 1, imagenet)
-        self.register_buffer("cells", cell_centres(self.heatmap_size), persistent=False)
+        cells = torch.from_numpy(cell_centres(self.heatmap_size)).flatten(0, 1)
+        self.register_buffer("cells", cells, persistent=False)
 
     def pair(self, views: Tensor) -> PairOutput:
         """Run on RGB uint8 (B, 2, VIEW_SIZE, VIEW_SIZE, 3).
 
         The network judges neither range nor visibility: a heatmap's peak stands for being seen.
+        Its views are not aimed, and its joints have view coordinates in place of rays.
         """
         maps, features = self.network(views)
         heatmaps = maps[:, :, :JOINT_COUNT]
         peaks = heatmaps.flatten(3).amax(-1, keepdim=True).clamp(min=1e-6)
         weights = (heatmaps.flatten(3) / peaks - 0.3).clamp(min=1e-9)
-        coordinates, log_spread = moments(weights / weights.sum(-1, keepdim=True), self.cells)
+        coordinates, log_spread = _moments(weights / weights.sum(-1, keepdim=True), self.cells)
         scalars = [torch.full_like(peaks, _USUAL_LOG_RANGE), log_spread[..., None]]
         joints = torch.cat([coordinates, *scalars, peaks.clamp(max=1)], -1)
         return PairOutput(joints, features.mean((3, 4)), maps[:, :, JOINT_COUNT], heatmaps)
+
+
+def _moments(weights: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean (..., 2) and the log of the spread (...) of weights (..., N) that sum to one."""
+    with torch.autocast(weights.device.type, enabled=False):
+        sums = weights @ torch.cat([cells, cells.square().sum(1, True)], 1)
+    variance = (sums[..., 2] - sums[..., :2].square().sum(-1)).clamp(min=1e-5)
+    return sums[..., :2], variance.log() / 2
 
 
 def _conv(inputs: int, outputs: int, kernel: int) -> nn.Module:

@@ -9,7 +9,7 @@ from typing import Any
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.files import check_version
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST, DETECTOR_FILE, LIFTER_FILE = "model.json", "detector.onnx", "lifter.onnx"
 SHIPPED = Path(__file__).parents[1] / "models"
 # A folder named so holds a paper's method at a reduced width. The method's name finds it too.

@@ -9,6 +9,7 @@ import onnxruntime
 
 from ego_pose_ros.choices import DEVICES
 from ego_pose_ros.errors import InputError
+from ego_pose_ros.geometry.aim import VIRTUAL_SIZE, Aimed, aim_at, virtual_heatmaps
 from ego_pose_ros.geometry.patch_range import patch_range
 from ego_pose_ros.geometry.skeleton import WRISTS
 from ego_pose_ros.geometry.virtual import from_view
@@ -24,10 +25,10 @@ _GPUS = [f"{name}ExecutionProvider" for name in ("CUDA", "MIGraphX", "ROCM", "Dm
 class Detections:
     """What the detector finds in a stereo pair."""
 
-    joints: np.ndarray  # (2, 22, 5) view coordinates x and y, log range, log spread, chance seen
+    joints: np.ndarray  # (2, 22, 6) helmet-frame unit ray, log range, log spread, chance seen
     features: np.ndarray  # (2, F)
-    mask_logits: np.ndarray  # (2, h, w)
-    heatmaps: np.ndarray | None = None  # (2, 22, h, w) from 0 to 1; format 1 has none
+    mask_logits: np.ndarray  # (2, h, w) of the virtual views, as are the heatmaps
+    heatmaps: np.ndarray | None = None  # (2, 22, h, w) from 0 to 1
 
 
 class LifterInput(NamedTuple):
@@ -46,13 +47,8 @@ class LifterInput(NamedTuple):
     stereo_range: np.ndarray | None = None  # (B, 2, h, w) the last frame's `dense_range`
 
 
-def with_rays(joints: np.ndarray) -> np.ndarray:
-    """Detected joints (..., 5) as the lifter takes them (..., 6): rays for view coordinates."""
-    return np.concatenate([from_view(joints[..., :2]), joints[..., 2:]], -1, dtype=np.float32)
-
-
 def match_wrists(views: np.ndarray, joints: np.ndarray, baseline: float) -> np.ndarray:
-    """The `patch_range` (2, 2, 2) of both wrists in both views, for joints `with_rays`.
+    """The `patch_range` (2, 2, 2) of both wrists in both views, for `Detections.joints`.
 
     One view tells a wrist's direction well, and its range badly. Other joints gain little.
     """
@@ -69,17 +65,37 @@ def blind(found: Detections | LifterInput, side: int) -> None:
 
 
 class DetectorSession:
-    """An exported detector."""
+    """An exported detector. Heatmaps take time, so it may leave them out unless they are wanted."""
 
-    def __init__(self, path: Path, threads: int, device: str = "cpu") -> None:
+    def __init__(
+        self, path: Path, threads: int, device: str = "cpu", with_heatmaps: bool = True
+    ) -> None:
+        self._with_heatmaps = with_heatmaps
         self._session = open_network(path, threads, device)
         self.provider: str = self._session.get_providers()[0]
-        self.view_size: int = self._session.get_inputs()[0].shape[1]
+        shapes = {wanted.name: wanted.shape for wanted in self._session.get_inputs()}
+        # The paper's detector is not aimed, and nor is ours in models of formats 1 and 2.
+        self.aimed = "rays" in shapes
+        self.view_size: int = VIRTUAL_SIZE if self.aimed else shapes["views"][1]
         self.gives_heatmaps = "heatmaps" in [output.name for output in self._session.get_outputs()]
 
-    def __call__(self, views: np.ndarray) -> Detections:
-        """Run on both virtual views, RGB uint8 (2, size, size, 3)."""
-        return Detections(*self._session.run(None, {"views": views}))
+    def __call__(self, views: np.ndarray, last: Detections | None = None) -> Detections:
+        """Run on both virtual views, RGB uint8 (2, size, size, 3), aimed by the `last` frame's."""
+        if not self.aimed:
+            joints, *others = self._session.run(None, {"views": views})
+            rays = from_view(joints[..., :2])
+            return Detections(np.concatenate([rays, joints[..., 2:]], -1, dtype="f4"), *others)
+        aims = aim_at(last.joints[..., :3]) if last else [np.eye(3)] * 2
+        left, right = Aimed(aims[0]), Aimed(aims[1], mirror=True)
+        feed = {
+            "views": np.stack([left(views[0]), right(views[1])]),
+            "rays": np.stack([left.rays, right.rays]),
+        }
+        joints, features, masks, weights = self._session.run(None, feed)
+        masks, heatmaps = np.stack([left.unaimed(masks[0]), right.unaimed(masks[1])]), None
+        if self._with_heatmaps:
+            heatmaps = virtual_heatmaps(weights, np.stack([left.blobs(), right.blobs()]))
+        return Detections(joints, features, masks, heatmaps)
 
 
 class Model:
@@ -87,12 +103,12 @@ class Model:
 
     def __init__(self, model: ModelName, threads: int, device: str = "cpu") -> None:
         self.folder, self.manifest = find_model(model)
-        detector = self.manifest.detector_folder(self.folder) / DETECTOR_FILE
-        self.detect = DetectorSession(detector, threads, device)
         # The lifter's operations are too small to gain from a second thread or a GPU.
         self.lifter = open_network(self.folder / LIFTER_FILE, 1, "cpu")
         self.inputs = {wanted.name: wanted.shape for wanted in self.lifter.get_inputs()}
         self.frames: int = self.inputs.get("heatmaps", (1, WINDOW_FRAMES))[1]
+        detector = self.manifest.detector_folder(self.folder) / DETECTOR_FILE
+        self.detect = DetectorSession(detector, threads, device, "heatmaps" in self.inputs)
 
     def lift(self, window: LifterInput) -> tuple[np.ndarray, np.ndarray]:
         """Positions (22, 3) and sigma (22,) for a batch of one window."""

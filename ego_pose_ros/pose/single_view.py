@@ -7,9 +7,12 @@ import numpy as np
 from ego_pose_ros.geometry.lens import Lens, angle_from_axis
 from ego_pose_ros.geometry.rig import Rig, check_rgb
 from ego_pose_ros.geometry.transforms import rigid, unit
-from ego_pose_ros.geometry.virtual import HELMET_FROM_VIEW, from_view, view_resamplers
+from ego_pose_ros.geometry.virtual import HELMET_FROM_VIEW, view_resamplers
 from ego_pose_ros.pose.manifest import ModelName
 from ego_pose_ros.pose.model import Model
+
+# With no earlier frame, each pass aims the next.
+_PASSES = 3
 
 
 @dataclass(frozen=True)
@@ -44,20 +47,23 @@ class ViewDetector:
         twins = Rig((lens, lens), rigid(np.stack([self._helmet_from_camera] * 2)))
         view = view_resamplers(twins, self._detect.view_size)[0](image)
         # The detector mirrors its second view, so the same view twice gives two estimates.
-        coordinates, seen = merge_estimates(self._detect(np.stack([view, view])).joints)
-        rays = from_view(coordinates) @ self._helmet_from_camera
+        views, found = np.stack([view, view]), None
+        for _ in range(_PASSES):
+            found = self._detect(views, found)
+            rays, seen = merge_estimates(found.joints)
+        rays = rays @ self._helmet_from_camera
         pixels = lens.project(_within(rays, lens.max_angle))
         return ImageJoints(pixels, seen * lens.contains(lens.project(rays)))
 
 
 def merge_estimates(joints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """View coordinates (22, 2) and chance seen (22,) from the detector's joints (2, 22, 5).
+    """Unit rays (22, 3) and chance seen (22,) from the detector's joints (2, 22, 6).
 
     Each estimate counts by the inverse of its heatmap's variance.
     """
-    weights = np.exp(-2 * joints[..., 3:4].astype(float))
+    weights = np.exp(-2 * joints[..., 4:5].astype(float))
     merged = (weights * joints).sum(axis=0) / weights.sum(axis=0)
-    return merged[:, :2], merged[:, 4]
+    return unit(merged[:, :3]), merged[:, 5]
 
 
 def _within(rays: np.ndarray, limit: float) -> np.ndarray:

@@ -11,7 +11,7 @@ from ego_pose_ros.choices import DEVICES
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.rig import Rig
 from ego_pose_ros.geometry.skeleton import JOINT_COUNT, orientations
-from ego_pose_ros.geometry.virtual import view_resamplers, virtual_lens
+from ego_pose_ros.geometry.virtual import to_view, view_resamplers, virtual_lens
 from ego_pose_ros.pose.lifting import Lifting, Sight
 from ego_pose_ros.pose.manifest import RELEASED, ModelName
 from ego_pose_ros.pose.model import Detections, Model, blind
@@ -26,6 +26,8 @@ _MIN_EDGE_LEVELS = 7
 _MIN_BODY_SHARE = 0.03
 # Furniture can pass for a body in the mask, but leaves heatmaps flatter than 99.9% of wearers do.
 _MAX_LOG_SPREAD = -1.1
+# A frame is aimed by the one before it or, if that is older, by a first look at itself.
+_MAX_AIM_SECONDS = 0.25
 
 
 class PoseTracker:
@@ -56,6 +58,7 @@ class PoseTracker:
         self._centre = np.isfinite(virtual_lens(_THUMBNAIL).rays(np.radians(55))[..., 0])
         self._lifting = open_lifting(self._model, rig, threads, device)
         self._stamp = -math.inf
+        self._looked: Sight | None = None
 
     def reset(self) -> None:
         """Forget earlier frames and the wearer's bones.
@@ -63,6 +66,7 @@ class PoseTracker:
         A stamp that does not advance does this by itself, and so does an empty helmet.
         """
         self._lifting.clear(wearer_too=True)
+        self._looked = None
 
     def add_depth(self, scene: SceneDepth) -> None:
         """Use an earlier frame's depth from now on. Invalid or overdue depth is ignored."""
@@ -88,26 +92,24 @@ class PoseTracker:
         stamp: float,
         benchmark: BenchmarkFrame | None = None,
     ) -> Sight:
-        """The first half of `step`. It needs no earlier frame, so one other thread may run it."""
+        """The first half of `step`. One other thread may run it, ahead of `follow`."""
         if not math.isfinite(stamp):
             raise InputError(f"The stamp is {stamp}. Pass the capture time in seconds.")
         views = self.virtual_views(left, right)
         blank = [self._is_blank(view) for view in views]
-        if sum(blank) == 1:
-            side = blank.index(True)
-            found = self._model.detect(views[[1 - side] * 2])
-            blind(found, side)
-            found.mask_logits[side] = -1
-        else:
-            found = self._model.detect(views)
-        status = _status(found, np.logical_not(blank))
-        return Sight(stamp, (left, right), None if any(blank) else views, found, benchmark, status)
+        last = self._aim_for(stamp)
+        found, status = self._detect(views, blank, last)
+        if last is None and status.has_skeleton and self._model.detect.aimed:
+            found, status = self._detect(views, blank, found)
+        both = None if any(blank) else views
+        self._looked = Sight(stamp, (left, right), both, found, benchmark, status)
+        return self._looked
 
     def follow(self, sight: Sight) -> Pose:
         """The second half of `step`."""
         stamp, found, status = sight.stamp, sight.found, sight.status
         if stamp <= self._stamp or status is Status.NO_WEARER:
-            self.reset()
+            self._lifting.clear(wearer_too=True)
         self._stamp = stamp
         if status.has_skeleton:
             positions, sigma, used_depth = self._lifting.step(sight)
@@ -117,15 +119,33 @@ class PoseTracker:
             self._lifting.clear(wearer_too=False)
             positions, turns, sigma = (np.full((JOINT_COUNT, *n), np.nan) for n in ((3,), (4,), ()))
             used_depth = False
-        confidence = found.joints[..., 4]
-        view = BodyView(stamp, found.joints[..., :2], confidence, found.mask_logits > 0, positions)
+        confidence = found.joints[..., 5]
+        coordinates = to_view(found.joints[..., :3]).astype(np.float32)
+        view = BodyView(stamp, coordinates, confidence, found.mask_logits > 0, positions)
         seen = (confidence.max(axis=0) > 0.5) & np.isfinite(sigma)
         return Pose(stamp, status, positions, turns, sigma, seen, used_depth, view)
 
     def virtual_views(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """The images as the detector sees them, RGB uint8 (2, size, size, 3)."""
+        """The images in the virtual view, RGB uint8 (2, size, size, 3)."""
         self._rig.check_images(left, right)
         return np.stack([self._resamplers[0](left), self._resamplers[1](right)])
+
+    def _detect(
+        self, views: np.ndarray, blank: list[bool], last: Detections | None
+    ) -> tuple[Detections, Status]:
+        if sum(blank) == 1:
+            side = blank.index(True)
+            found = self._model.detect(views[[1 - side] * 2], last)
+            blind(found, side)
+            found.mask_logits[side] = -1
+        else:
+            found = self._model.detect(views, last)
+        return found, _status(found, np.logical_not(blank))
+
+    def _aim_for(self, stamp: float) -> Detections | None:
+        last = self._looked
+        recent = last is not None and 0 < stamp - last.stamp < _MAX_AIM_SECONDS
+        return last.found if last and recent and last.status.has_skeleton else None
 
     def _is_blank(self, view: np.ndarray) -> bool:
         grey = cv2.cvtColor(view, cv2.COLOR_RGB2GRAY)
@@ -147,6 +167,6 @@ def _status(found: Detections, working: np.ndarray) -> Status:
     if not working.any():
         return Status.LENS_COVERED
     body_share = (found.mask_logits[working] > 0).mean(axis=(1, 2)).min()
-    if body_share < _MIN_BODY_SHARE or found.joints[working, :, 3].mean() > _MAX_LOG_SPREAD:
+    if body_share < _MIN_BODY_SHARE or found.joints[working, :, 4].mean() > _MAX_LOG_SPREAD:
         return Status.NO_WEARER
     return Status.TRACKING if working.all() else Status.ONE_CAMERA

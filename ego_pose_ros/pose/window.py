@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ego_pose_ros.geometry.transforms import advance, invert, plane_in_source
-from ego_pose_ros.pose.model import Detections, LifterInput, match_wrists, with_rays
+from ego_pose_ros.pose.model import Detections, LifterInput, match_wrists
 from ego_pose_ros.records import (
     LIFTER_DEPTH_SIZE,
     PATH_FRAMES,
@@ -52,7 +52,7 @@ class Window:
 
     def add_frame(self, stamp: float, found: Detections, views: np.ndarray | None = None) -> None:
         """Append a frame that is later than the others. With both `views`, match its wrists."""
-        joints, baseline = with_rays(found.joints), float(self._baseline[0])
+        joints, baseline = found.joints, float(self._baseline[0])
         matches = _NO_MATCHES if views is None else match_wrists(views, joints, baseline)
         self._frames.append(_Frame(stamp, joints, found.features, found.heatmaps, matches))
         while self._frames[0].stamp < stamp - WINDOW_STEP_SECONDS * max(

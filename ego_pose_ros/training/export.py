@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ego_pose_ros.files import staged
 from ego_pose_ros.networks.detector import PairOutput
+from ego_pose_ros.training.designs import AnyDetector
 from ego_pose_ros.training.views import Pairs
 
 _LARGE_WEIGHTS = 100_000
@@ -24,23 +25,24 @@ class _OnePair(nn.Module):
         super().__init__()
         self.detector = detector
 
-    def forward(self, views: Tensor) -> tuple[Tensor, ...]:
-        return tuple(part[0] for part in self.detector.pair(views[None]))
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(part[0] for part in self.detector.pair(*(part[None] for part in inputs)))
 
 
 class _Samples(quantization.CalibrationDataReader):
-    def __init__(self, pairs: Iterable[np.ndarray]) -> None:
-        self._feeds = ({"views": pair} for pair in pairs)
+    def __init__(self, feeds: Iterable[dict[str, np.ndarray]]) -> None:
+        self._feeds = iter(feeds)
 
     def get_next(self) -> dict[str, np.ndarray] | None:
         return next(self._feeds, None)
 
 
-def export_detector(detector: nn.Module, examples: Pairs, path: Path) -> None:
+def export_detector(detector: AnyDetector, examples: Pairs, path: Path) -> None:
     """Write a detector with int8 convolutions, calibrated on some of the examples."""
     chosen = np.random.default_rng(0).integers(2**31, size=min(len(examples), _CALIBRATION_PAIRS))
-    pairs = [examples[index]["view"] for index in chosen.tolist()]
-    graph = to_onnx(_OnePair(detector), {"views": pairs[0]}, list(PairOutput._fields))
+    drawn = (examples[index] for index in chosen.tolist())
+    pairs = [{name: pair[name] for name in detector.inputs} for pair in drawn]
+    graph = to_onnx(_OnePair(detector), pairs[0], list(PairOutput._fields))
     nodes = list(graph.graph.node)
     head = max(index for index, node in enumerate(nodes) if node.op_type == "Conv")
     with tempfile.TemporaryDirectory() as scratch, staged(path) as draft:

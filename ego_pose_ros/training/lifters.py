@@ -86,10 +86,13 @@ def train_lifter(bench: Bench, design: Design, lifter: AnyLifter, fresh: bool, o
         windows[1] = Windows(bench.detections(False), lifter.inputs, lifter.frames, False)
         figures["end_to_end_steps"] = run.end_to_end_steps
 
-    found, true = _predictions(lifter, windows[1])
+    found, sigma, true = _predictions(lifter, windows[1])
     errors = np.linalg.norm(found - true, axis=-1)
     if isinstance(lifter, PaperLifter):
         lifter.sigma.copy_(torch.from_numpy(np.sqrt((errors**2).mean(axis=0))))
+    else:
+        # Sigma is learnt on the training clips, where the errors are smaller.
+        lifter.scale_sigma(float(np.sqrt(np.mean((errors / sigma) ** 2))))
     aligned = np.linalg.norm(procrustes(found, true, np.ones_like(errors, bool)) - true, axis=-1)
     parts = {
         "mpjpe": errors,
@@ -117,8 +120,7 @@ def _end_to_end(bench: Bench, lifter: AnyLifter, folder: Path) -> Bench:
     """Tune a copy of the detector together with a lifter."""
     detector, run = copy.deepcopy(bench.detector), bench.run
     pairs, held_out = (
-        Pairs(clips, detector.view_size, clips is bench.clips[0], detector.heatmap_size)
-        for clips in bench.clips
+        Pairs(clips, detector, clips is bench.clips[0], lifting=True) for clips in bench.clips
     )
     networks = nn.ModuleDict({"detector": detector, "lifter": lifter})
     schedule = replace(_END_TO_END, steps=run.end_to_end_steps)
@@ -133,11 +135,11 @@ def _motions(detections: dict[str, Path], folders: list[Path]) -> Motions:
     return Motions([own, *read_motions(folders)])
 
 
-def _predictions(lifter: AnyLifter, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
+def _predictions(lifter: AnyLifter, windows: Windows) -> list[np.ndarray]:
+    """The positions, their sigma, and the truth."""
     with torch.inference_mode():
-        pairs = [
-            (lifter(*(batch[key] for key in lifter.inputs))[0], batch["positions"][:, -1].clone())
+        parts = [
+            (*lifter(*(batch[key] for key in lifter.inputs)), batch["positions"][:, -1].clone())
             for batch in DataLoader(windows, 64)
         ]
-    found, true = (torch.cat(part).numpy() for part in zip(*pairs, strict=True))
-    return found, true
+    return [torch.cat(part).detach().numpy() for part in zip(*parts, strict=True)]

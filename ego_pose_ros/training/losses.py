@@ -5,7 +5,6 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ego_pose_ros.geometry.skeleton import BONES, JOINT, WRISTS
-from ego_pose_ros.networks.detector import VIEW_SIZE
 from ego_pose_ros.networks.lifter import Lifter
 from ego_pose_ros.networks.prior import steady
 from ego_pose_ros.training.paths import as_tracked
@@ -15,8 +14,8 @@ _LOW_METRES = 0.15
 
 
 def detector_loss(detector: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Cross-entropy on the heatmaps, visibility and mask; L1 on coordinates and log range."""
-    found = detector(batch["view"])
+    """Cross-entropy on the heatmaps, visibility and mask; L1 on direction and range, in metres."""
+    found = detector(batch["views"])
     worn, seen, trust = batch["worn"][:, None], batch["seen"], batch["mask_weight"][:, None]
 
     grid = found.heatmaps.shape[-1]
@@ -24,18 +23,20 @@ def detector_loss(detector: nn.Module, batch: dict[str, Tensor]) -> dict[str, Te
     steps = torch.arange(grid, device=centre.device) - centre[..., None]
     across, down = (-((steps / _TARGET_CELLS) ** 2) / 2).softmax(-1).unbind(2)
     heatmap = -((found.heatmaps * across[:, :, None]).sum(-1) * down).sum(-1)
-    distance = (found.coordinates - batch["coordinates"]).norm(dim=-1)
+    angle, metres = (found.rays - batch["directions"]).norm(dim=-1), batch["log_range"].exp()
     range_error = (found.log_range - batch["log_range"]).abs()
     loss = (
-        (worn * (heatmap + 8 * distance + 6 * range_error)).mean()
+        (worn * (heatmap + metres * (10 * angle + 10 * range_error))).mean()
         + binary_cross_entropy_with_logits(found.seen, seen, trust)
         + 3 * binary_cross_entropy_with_logits(found.mask, batch["mask"], trust[..., None])
     )
     predicted, true = found.mask > 0, batch["mask"] > 0.5
     return {
         "loss": loss,
-        "seen_px": (distance * seen).sum() / seen.sum().clamp(min=1) * VIEW_SIZE / 2,
-        "all_px": (distance * worn).mean() * VIEW_SIZE / 2,
+        "seen_degrees": (angle.rad2deg() * seen).sum() / seen.sum().clamp(min=1),
+        "all_mm": 1000
+        * (worn * metres * angle.hypot(range_error)).mean()
+        / worn.mean().clamp(min=1e-6),
         "range_percent": 100 * (range_error * worn).mean(),
         "mask_iou": (predicted & true).sum() / (predicted | true).sum().clamp(min=1),
     }

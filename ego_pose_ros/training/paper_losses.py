@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cosine_similarity, mse_loss
 
+from ego_pose_ros.geometry.aim import virtual_heatmaps
 from ego_pose_ros.geometry.skeleton import BONES
 from ego_pose_ros.networks.detector import PairOutput
 
@@ -58,7 +59,7 @@ def gaussians(coordinates: Tensor, size: int) -> Tensor:
 
 def heatmap_loss(detector: Any, batch: dict[str, Tensor]) -> dict[str, Tensor]:
     """The left view's mean square error plus the right one's, and our term for the mask."""
-    found, worn = detector.pair(batch["view"]), batch["worn"][..., None]
+    found, worn = detector.pair(batch["views"]), batch["worn"][..., None]
     true = gaussians(batch["coordinates"], detector.heatmap_size) * worn[..., None, None]
     distance = (found.joints[..., :2] - batch["coordinates"]).norm(dim=-1) * worn
     return {
@@ -69,10 +70,13 @@ def heatmap_loss(detector: Any, batch: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def end_to_end_loss(networks: Any, batch: dict[str, Tensor]) -> dict[str, Tensor]:
     """The third stage of Hong et al.: `jswap_loss` through the detector too."""
-    found = networks["detector"].pair(batch["view"])
-    window = batch | {"heatmaps": found.heatmaps[:, None]}
+    detector = networks["detector"]
+    found = detector.pair(*(batch[name] for name in detector.inputs))
+    aimed = "blobs" in batch
+    heatmaps = virtual_heatmaps(found.heatmaps, batch["blobs"]) if aimed else found.heatmaps
+    window = batch | {"heatmaps": heatmaps[:, None]}
     figures = jswap_loss(networks["lifter"], window)
-    seen = _MASK_WEIGHT * mse_loss(found.joints[..., 4], batch["seen"])
+    seen = _MASK_WEIGHT * mse_loss(found.joints[..., -1], batch["seen"])
     return figures | {"loss": figures["loss"] + _mask_loss(found, batch) + seen}
 
 

@@ -47,8 +47,11 @@ def train(run: Run) -> Path:
     lifters = [design.build(detector) for design in designs]
     with_maps = any("heatmaps" in lifter.inputs for lifter in lifters)
     if frozen:
-        if with_maps and not DetectorSession(frozen, 1).gives_heatmaps:
+        session = DetectorSession(frozen, 1)
+        if with_maps and not session.gives_heatmaps:
             raise InputError(f"{frozen} gives no heatmaps. Fine-tune it with --start instead.")
+        if run.end_to_end_steps and isinstance(detector, Detector) and not session.aimed:
+            raise InputError(f"{frozen} is not aimed. Fine-tune it with --start instead.")
         exported = run.folder / "lifters" / DETECTOR_FILE
         if exported.exists() and exported.read_bytes() != frozen.read_bytes():
             raise InputError(f"{run.folder} is a run on another detector. Choose another folder.")
@@ -118,7 +121,7 @@ def _train_detector(
     manifest: Manifest,
 ) -> tuple[Manifest, Path]:
     kind = Views if isinstance(detector, Detector) else Pairs
-    data = kind(clips[0], detector.view_size, True), kind(clips[1], detector.view_size, False)
+    data = kind(clips[0], detector, True), kind(clips[1], detector, False)
     method = DETECTORS[manifest.detector]
     schedule = method.schedule(run.paper, len(data[0]), run.detector_steps)
     schedule = replace(schedule, convolutional=True)
@@ -128,7 +131,7 @@ def _train_detector(
     detector.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     fit(detector, method.loss, schedule, data, run.folder / "detector", run.computer)
     if not exported.exists():
-        export_detector(detector, Pairs(clips[0], detector.view_size, True), exported)
+        export_detector(detector, Pairs(clips[0], detector, True), exported)
     figures = {"clips": len(clips[0]), "detector_steps": schedule.steps}
     return replace(manifest, training=figures), exported
 

@@ -11,7 +11,7 @@ from tqdm.contrib.concurrent import thread_map
 from ego_pose_ros.files import staged
 from ego_pose_ros.geometry.dense_range import dense_range
 from ego_pose_ros.geometry.transforms import rigid
-from ego_pose_ros.pose.model import DetectorSession, match_wrists, with_rays
+from ego_pose_ros.pose.model import Detections, DetectorSession, match_wrists
 from ego_pose_ros.records import LIFTER_DEPTH_SIZE
 from ego_pose_ros.simulation.clips import CLIP_FRAMES
 from ego_pose_ros.training.augmentation import Remount, degrade, random_aperture
@@ -33,7 +33,7 @@ def detect_all(
     if not (with_maps or folder.exists()):
         folder = detector.with_name(name)
     if not folder.exists():
-        session = DetectorSession(detector, threads=1)
+        session = DetectorSession(detector, threads=1, with_heatmaps=with_maps)
         with staged(folder) as draft:
             draft.mkdir()
             arrays = {
@@ -75,8 +75,10 @@ def _detect(
         return image if seed is None else degrade(image, aperture, camera)
 
     pairs = [np.stack([view(frame, 0), view(frame, 1)]) for frame in range(CLIP_FRAMES)]
-    found = [detector(pair) for pair in pairs]
-    joints = with_rays(np.array([pair.joints for pair in found]))
+    found: list[Detections] = []
+    for pair in pairs:
+        found.append(detector(pair, found[-1] if found else detector(pair)))
+    joints = np.array([pair.joints for pair in found])
     matches = [match_wrists(v, j, float(clip.baseline)) for v, j in zip(pairs, joints, strict=True)]
 
     poses = clip.map_from_helmet @ rigid(remount.matrix.T)

@@ -99,10 +99,12 @@ def _refit(window: LifterInput, rng: np.random.Generator) -> np.ndarray:
 
     Returns the matrix (3, 3) that takes rows of helmet-frame points along.
     """
-    scale = np.float32(np.exp(rng.normal(0, 0.03)))
+    scale = np.float32(np.exp(rng.normal(0, 0.04)))
     turn = Rotation.from_euler("y", rng.normal(0, 0.05)).as_matrix().astype(np.float32)
     window.joints[..., :3] @= turn
-    window.joints[..., 3] += np.log(scale)
+    if window.wrist_matches is not None:
+        # The pictures stay the same, and so do the detector's ranges. Only stereo shows the scale.
+        window.wrist_matches[..., 0] += np.log(scale)
     window.floor[:3] @= turn
     window.now_from_past[...] = turn.T @ window.now_from_past
     window.now_from_past[..., :3] @= turn
