@@ -74,12 +74,6 @@ def test_the_floor_is_what_the_body_rests_on(others, eye, feet):
     np.testing.assert_allclose((floor.map_from_world @ tilt)[2], (0, 0, 1, 0), atol=0.01)
 
 
-def test_a_wall_that_only_a_hand_touches_is_no_floor():
-    seen = sighting(0, WALL, (1.6, 0, 1.6), (1.6, 0, 0.04))
-    seen.joints[10] = (2.27, 0, 1.4)
-    assert Floor.find(seen, np.eye(3)[1]) is None
-
-
 @pytest.mark.parametrize(("height", "found"), [(0.25, False), (1.6, True)])
 def test_a_few_points_are_no_floor_close_to_the_eye(height, found):
     seen = sighting(0, FLOOR[:60], (0, 0, height), (1, 0, 0.04))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ego_pose_ros.geometry.skeleton import JOINT
 from ego_pose_ros.geometry.transforms import apply, axes_from, invert, rigid, unit
 
 _TOLERANCE = 0.04
@@ -175,10 +174,8 @@ def _search(seen: Sighting) -> np.ndarray | None:
     normals = unit(np.cross(b - a, c - a))
     normals *= np.sign(np.einsum("ij,ij->i", normals, seen.eye - a))[:, None]
     planes = np.column_stack([normals, -np.einsum("ij,ij->i", normals, a)])
-    clear = planes[:, :3] @ seen.joints.T + planes[:, 3:] - _CONTACT
-    # A hand touches walls and shelves far more often than it bears a handstand.
-    gaps, borne = clear.min(axis=1), clear[:, JOINT["left_hip"] :].min(axis=1) < _MAX_GAP
-    likely = np.flatnonzero((gaps > -_MAX_SINKING) & borne & normals.any(axis=1))
+    gaps = (planes[:, :3] @ seen.joints.T + planes[:, 3:]).min(axis=1) - _CONTACT
+    likely = np.flatnonzero((gaps > -_MAX_SINKING) & (gaps < _MAX_GAP) & normals.any(axis=1))
     planes, gaps = planes[likely[:_HYPOTHESES]], gaps[likely[:_HYPOTHESES]]
     if not len(planes):
         return None
