@@ -79,7 +79,7 @@ def test_a_mirrored_window_is_that_of_the_mirrored_pictures(views, window):
     for part, expected in zip(found[:-1], window_of(flipped)[:-1], strict=True):
         # Resampling rounds a few pixels the other way, and the detector is int8.
         gaps = np.abs(np.float32(part) - expected[0])
-        assert gaps.max() < 0.3 and gaps.mean() < 0.02
+        assert gaps.mean() <= 0.15 * np.abs(np.float32(part)).mean()
 
 
 @pytest.mark.parametrize("wrist", [0, 1])

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from ego_pose_ros.geometry.skeleton import JOINT
 from ego_pose_ros.geometry.transforms import axes_from
-from ego_pose_ros.geometry.virtual import HELMET_FROM_VIEW, from_view, to_view, virtual_lens
+from ego_pose_ros.geometry.virtual import HELMET_FROM_VIEW, from_view, sample, to_view, virtual_lens
 
 # The aimed view is drawn from a virtual view that has about the detail of its middle.
 AIMED_SIZE, VIRTUAL_SIZE = 192, 256
@@ -48,9 +48,10 @@ def from_aimed(coordinates: np.ndarray) -> np.ndarray:
 
 def to_aimed(directions: np.ndarray) -> np.ndarray:
     """The coordinates (..., 2) of aim-frame directions (..., 3). Those outside land on the edge."""
-    local = _turned(directions, HELMET_FROM_VIEW)
-    sideways = np.hypot(local[..., :1], local[..., 1:2]) + 1e-12
-    angles = local[..., :2] * (np.arctan2(sideways, local[..., 2:]) / sideways)
+    x, y, z = np.moveaxis(_turned(directions, HELMET_FROM_VIEW), -1, 0)
+    sideways = np.sqrt(x * x + y * y) + 1e-12
+    scale = np.arctan2(sideways, z) / sideways
+    angles = np.stack([x * scale, y * scale], -1)
     return (np.arctan(angles / float(_RADIANS)) / _BULGE).clip(-1, 1)
 
 
@@ -78,7 +79,7 @@ class Aimed:
 
     def __call__(self, view: np.ndarray) -> np.ndarray:
         """The aimed view, `AIMED_SIZE` pixels square. It is 0 where the virtual view ends."""
-        return cv2.remap(view, self._pixels, None, cv2.INTER_LINEAR)
+        return sample(view, self._pixels)
 
     def blobs(self) -> np.ndarray:
         """Each cell's Gaussian in the virtual view, across and down: (2, HEATMAP_SIZE, GRID**2)."""

@@ -69,6 +69,14 @@ def halvings(lens: Lens, pixels_per_radian: float) -> int:
     return max(0, int(np.log2(lens.fx / pixels_per_radian) + 0.25))
 
 
+def sample(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """An image at float32 `pixels` (h, w, 2), interpolated; 0 outside it."""
+    if image.shape[2:] == (3,):  # OpenCV samples four channels twice as fast as three
+        padded = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
+        return cv2.cvtColor(sample(padded, pixels), cv2.COLOR_RGBA2RGB)
+    return cv2.remap(image, pixels, None, cv2.INTER_LINEAR)
+
+
 class Resampler:
     """Redraws one camera's images, at any scale, along a fixed grid of helmet-frame rays."""
 
@@ -86,7 +94,7 @@ class Resampler:
         for _ in range(self._halvings):
             even = image[: image.shape[0] & ~1, : image.shape[1] & ~1]
             image = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        return cv2.remap(image, self._map, None, cv2.INTER_LINEAR)
+        return sample(image, self._map)
 
     def _prepare(self, height: int, width: int) -> None:
         self._halvings = halvings(self._lens.resized(width, height), self._detail)

@@ -148,7 +148,8 @@ class PoseTracker:
         return last.found if last and recent and last.status.has_skeleton else None
 
     def _is_blank(self, view: np.ndarray) -> bool:
-        grey = cv2.cvtColor(view, cv2.COLOR_RGB2GRAY)
+        # Averaging is quick only over whole pixels.
+        grey = cv2.resize(cv2.cvtColor(view, cv2.COLOR_RGB2GRAY), (4 * _THUMBNAIL,) * 2)
         thumbnail = cv2.resize(grey, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
         edges = np.abs(cv2.Laplacian(thumbnail, cv2.CV_16S))[self._centre]
         return bool((edges >= _MIN_EDGE_LEVELS).mean() < 0.03)
