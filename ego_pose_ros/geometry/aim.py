@@ -20,6 +20,7 @@ AIMED_SIZE, VIRTUAL_SIZE = 192, 256
 GRID = AIMED_SIZE // 4  # cells square, of the detector's heatmaps and masks
 # The papers' lifters take heatmaps of the virtual view. A sure joint is a Gaussian of peak 1.
 HEATMAP_SIZE, _BLOB_CELLS = GRID // 2, 0.8
+_PARTS = 12
 # Along each axis the angle from the middle grows as a tangent, to `_REACH` radians at the edge.
 _REACH, _BULGE = 1.7, 1.2
 _RADIANS = _REACH / np.tan(_BULGE)
@@ -99,9 +100,11 @@ def virtual_heatmaps(weights: Any, blobs: Any) -> Any:
 
     They may be arrays or tensors. The result is (..., 22, HEATMAP_SIZE, HEATMAP_SIZE).
     """
-    across, down, batch = blobs[..., 0, :, :], blobs[..., 1, :, :], weights.shape[:-2]
-    rows = (weights[..., None, :] * down[..., None, :, :]).reshape(*batch, -1, GRID**2)
-    return (rows @ across.swapaxes(-1, -2)).reshape(*batch, -1, HEATMAP_SIZE, HEATMAP_SIZE)
+    # In one product, BLAS would start threads that then spin, and stall the detector's.
+    parts = blobs.reshape(*blobs.shape[:-3], 1, 2, HEATMAP_SIZE, _PARTS, -1)
+    across, down = (parts[..., axis, :, :, :].swapaxes(-2, -3) for axis in range(2))
+    rows = weights.reshape(*weights.shape[:-1], _PARTS, 1, -1) * down
+    return (rows @ across.swapaxes(-1, -2)).sum(-3)
 
 
 def _turned(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
