@@ -71,15 +71,20 @@ def test_the_shipped_onnx_files_are_the_shipped_weights(networks, views, window)
     assert np.abs(lift(networks, window) - model.lift(window)[0]).mean() < 2e-3
 
 
-def test_a_mirrored_window_is_that_of_the_mirrored_pictures(views, window):
-    flipped = views[::-1, :, ::-1].copy()
+def test_a_mirrored_window_is_that_of_the_mirrored_pictures(views, monkeypatch):
+    # Sampling in a mirror rounds a few pixels the other way, and int8 would magnify that.
+    plain, draw = Aimed(np.eye(3)), Aimed.__call__
+
+    def exactly(side, view):
+        return draw(plain, view if np.array_equal(side.rays, plain.rays) else view[:, ::-1].copy())
+
+    monkeypatch.setattr(Aimed, "__call__", exactly)
+    window, flipped = window_of(views), views[::-1, :, ::-1].copy()
     ranges = [dense_range(v, 0.11, 24) for v in (views, flipped)]
     found = mirrored(LifterInput(*(part[0] for part in window[:-1]), ranges[0]))
     assert np.median(np.abs(found.stereo_range - ranges[1])) < 0.02
     for part, expected in zip(found[:-1], window_of(flipped)[:-1], strict=True):
-        # Resampling rounds a few pixels the other way, and the detector is int8.
-        gaps = np.abs(np.float32(part) - expected[0])
-        assert gaps.mean() <= 0.15 * np.abs(np.float32(part)).mean()
+        np.testing.assert_allclose(part, expected[0], atol=1e-4)
 
 
 @pytest.mark.parametrize("wrist", [0, 1])

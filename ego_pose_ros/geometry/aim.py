@@ -20,7 +20,7 @@ AIMED_SIZE, VIRTUAL_SIZE = 192, 256
 GRID = AIMED_SIZE // 4  # cells square, of the detector's heatmaps and masks
 # The papers' lifters take heatmaps of the virtual view. A sure joint is a Gaussian of peak 1.
 HEATMAP_SIZE, _BLOB_CELLS = GRID // 2, 0.8
-_PARTS = 12
+_PARTS = 12  # of the cells, each small enough for BLAS to multiply on one thread
 # Along each axis the angle from the middle grows as a tangent, to `_REACH` radians at the edge.
 _REACH, _BULGE = 1.7, 1.2
 _RADIANS = _REACH / np.tan(_BULGE)
