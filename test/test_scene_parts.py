@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from ego_pose_ros import InputError
+from ego_pose_ros.geometry.skeleton import JOINT
 from ego_pose_ros.geometry.stereo import RangeImage, StereoMatcher, grid_rays
 from ego_pose_ros.geometry.transforms import apply, rigid
 from ego_pose_ros.geometry.virtual import virtual_rig
@@ -74,9 +75,9 @@ def test_the_floor_is_what_the_body_rests_on(others, eye, feet):
     np.testing.assert_allclose((floor.map_from_world @ tilt)[2], (0, 0, 1, 0), atol=0.01)
 
 
-@pytest.mark.parametrize(("height", "found"), [(0.25, False), (1.6, True)])
-def test_a_few_points_are_no_floor_close_to_the_eye(height, found):
-    seen = sighting(0, FLOOR[:60], (0, 0, height), (1, 0, 0.04))
+@pytest.mark.parametrize(("eye", "found"), [((1, 0, 0.25), False), ((0, 0, 1.6), True)])
+def test_a_few_points_are_no_floor_close_to_the_eye(eye, found):
+    seen = sighting(0, FLOOR[:60], eye, (0, 0, 0.04))
     assert (Floor.find(seen, np.eye(3)[1]) is not None) == found
 
 
@@ -103,6 +104,35 @@ def test_stairs_lead_to_another_floor_and_leave_the_map_level(rise):
     assert None in heights
     assert heights[-1] == pytest.approx(rise, abs=0.04)
     np.testing.assert_allclose(floor.map_from_world[2, :3], (0, 0, 1), atol=0.01)
+
+
+def test_the_first_tread_does_not_tilt_a_new_map():
+    ground, tread = (
+        slab((0.2, -1, -0.02), (1.2, 1, 0.02), 300),
+        slab((1.2, -1, 0.15), (1.5, 1, 0.19), 150),
+    )
+    seen = sighting(0, np.vstack([ground, tread]), (0, 0, 1.6), (0, 0, 0.04))
+    floor = Floor.find(seen, np.eye(3)[1])
+    for _ in range(4):
+        floor.update(seen)
+    np.testing.assert_allclose(floor.map_from_world[2], (0, 0, 1, 0), atol=0.015)
+
+
+def test_the_slope_of_stairs_is_no_floor():
+    flight = slab((-1, -1, -0.01), (2, 1, 0.01), 2000)
+    flight[:, 2] += 0.17 * np.round(flight[:, 0] / 0.3)
+    floor = Floor.find(sighting(0, flight, (0, 0, 1.6), (0, 0, 0.04)), np.eye(3)[1])
+    assert floor is None or floor.map_from_world[2, 2] > np.cos(np.radians(3))
+
+
+@pytest.mark.parametrize(
+    ("metres", "found"), [(0.3, True), (0.9, False)], ids=["lying", "standing"]
+)
+def test_a_wall_that_a_hand_reaches_for_is_no_floor(metres, found):
+    """Without gravity, only its distance tells a body beside a wall from one that lies on it."""
+    seen = sighting(0, FLOOR, (0, 0, metres), (1.6, 0, metres))
+    seen.joints[JOINT["left_fingertip"], 2] = 0.1
+    assert (Floor.find(seen, np.eye(3)[1]) is not None) == found
 
 
 def test_a_lost_floor_is_found_again_under_feet_that_seem_to_float():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from ego_pose_ros.geometry.skeleton import JOINT
 from ego_pose_ros.geometry.transforms import apply, axes_from, invert, rigid, unit
 
 _TOLERANCE = 0.04
@@ -17,6 +18,12 @@ _MIN_SPREAD = 0.1
 _CONTACT, _CONTACT_SPREAD = 0.04, 0.16
 _MAX_GAP = 2.5 * _CONTACT_SPREAD
 _MAX_SINKING, _MIN_EYE_HEIGHT = 0.22, 0.08
+# A body whose middle is higher than this has no seat, and must balance: it leans less than this.
+_UNSEATED_METRES, _MAX_LEAN = 0.7, np.radians(20)
+_MASS = [
+    JOINT[name]
+    for name in ("pelvis", "pelvis", "spine_mid", "spine_upper", "head", "left_knee", "right_knee")
+]
 # A floor nearer than this fills more of the view. Clutter that lines up with the body does not.
 _USUAL_EYE_HEIGHT = 1.2
 # Stairs and walls cut through any plane; only a floor gathers on one. Of the points within the
@@ -34,6 +41,8 @@ _MAX_STEEPNESS = np.cos(np.radians(35))
 _STIFFNESS = np.diag([3.0, 3.0, 10.0]) / _POINT_ERROR**2
 # Each round of the fit ignores what is further off than three errors times one of these.
 _FIRST_LENIENCIES, _LENIENCIES = np.geomspace(4, 1, 16), (2, 1.5, 1, 1)
+# Points above the floor always get this one: they may be a tread, or the foot of a wall.
+_LENIENCY_ABOVE = 0.85
 # After this many sightings, each may correct only what odometry can have drifted since the last.
 _SETTLING, _MAX_DRIFT = 4, np.array([0.003, 0.003, 0.006])
 _UP = np.array([0.0, 0.0, 1.0])
@@ -73,6 +82,7 @@ class Floor:
         points = apply(floor.map_from_world, seen.points)
         eye_height = floor.map_from_world[2] @ (*seen.eye, 1)
         resting = -_MAX_SINKING < floor._feet(seen) < _MAX_GAP and eye_height > _MIN_EYE_HEIGHT
+        resting &= _balanced(seen.joints, floor.map_from_world[2])
         on = np.abs(points[:, 2]) < _TOLERANCE
         gathered = _share_on(points[:, 2], seen.weights) > _MIN_SHARES[0]
         wide = on.sum() >= _MIN_POINTS * _USUAL_EYE_HEIGHT / max(eye_height, _USUAL_EYE_HEIGHT / 3)
@@ -129,7 +139,8 @@ class Floor:
         terms = np.array([*rows.T[:2], np.arange(len(rows)) < len(points)]) * precision
         targets, correction = rows[:, 2] * precision, np.zeros(3)
         for leniency in _LENIENCIES if settled else _FIRST_LENIENCIES:
-            misfit = (targets - correction @ terms) / (3 * leniency)
+            misfit = targets - correction @ terms
+            misfit /= 3 * np.where((misfit > 0) & (terms[2] > 0), _LENIENCY_ABOVE, leniency)
             weighted = terms * np.maximum(1 - misfit**2, 0) ** 2
             correction = np.linalg.solve(weighted @ terms.T + _STIFFNESS, weighted @ targets)
         if settled:
@@ -162,8 +173,16 @@ def _height_near(points: np.ndarray, feet: float) -> float | None:
     return 0.0 if abs(height) < 2 * _TOLERANCE else height
 
 
+def _balanced(joints: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    """Whether the body could stay up on each plane (..., 4). On the slope of stairs it cannot."""
+    middle = joints[_MASS].mean(axis=0)
+    axis = unit(middle - joints[JOINT["left_ankle"] :].mean(axis=0))
+    plumb = np.abs(planes[..., :3] @ axis) > np.cos(_MAX_LEAN)  # on the feet, or on the hands
+    return plumb | (planes @ (*middle, 1) < _UNSEATED_METRES)
+
+
 def _search(seen: Sighting) -> np.ndarray | None:
-    """The best plane through three points: many on it, few below, and the body resting on it.
+    """The best plane: many points on it, few below, edges upright, and the body resting on it.
 
     The body tells a floor from a table or a wall in any posture, which the head's tilt cannot.
     """
@@ -172,10 +191,14 @@ def _search(seen: Sighting) -> np.ndarray | None:
         return None
     a, b, c = points[rng.integers(len(points), size=(3, 10 * _HYPOTHESES))]
     normals = unit(np.cross(b - a, c - a))
+    if count := seen.edges.shape[1]:
+        # On stairs few triples are level, but any two upright edges give the vertical.
+        normals[::2] = unit(np.cross(*seen.edges[0, rng.integers(count, size=(2, len(a) // 2))]))
     normals *= np.sign(np.einsum("ij,ij->i", normals, seen.eye - a))[:, None]
     planes = np.column_stack([normals, -np.einsum("ij,ij->i", normals, a)])
     gaps = (planes[:, :3] @ seen.joints.T + planes[:, 3:]).min(axis=1) - _CONTACT
-    likely = np.flatnonzero((gaps > -_MAX_SINKING) & (gaps < _MAX_GAP) & normals.any(axis=1))
+    resting = (gaps > -_MAX_SINKING) & (gaps < _MAX_GAP) & _balanced(seen.joints, planes)
+    likely = np.flatnonzero(resting & normals.any(axis=1))
     planes, gaps = planes[likely[:_HYPOTHESES]], gaps[likely[:_HYPOTHESES]]
     if not len(planes):
         return None
