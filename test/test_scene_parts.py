@@ -126,12 +126,12 @@ def test_the_slope_of_stairs_is_no_floor():
 
 
 @pytest.mark.parametrize(
-    ("metres", "found"), [(0.3, True), (0.9, False)], ids=["lying", "standing"]
+    ("metres", "hand", "found"), [(0.3, 0.1, True), (0.9, 0.1, False), (0.6, 0.3, False)]
 )
-def test_a_wall_that_a_hand_reaches_for_is_no_floor(metres, found):
+def test_a_wall_that_a_hand_reaches_for_is_no_floor(metres, hand, found):
     """Without gravity, only its distance tells a body beside a wall from one that lies on it."""
     seen = sighting(0, FLOOR, (0, 0, metres), (1.6, 0, metres))
-    seen.joints[JOINT["left_fingertip"], 2] = 0.1
+    seen.joints[JOINT["left_fingertip"], 2] = hand
     assert (Floor.find(seen, np.eye(3)[1]) is not None) == found
 
 

@@ -1,6 +1,7 @@
 """The floor: the plane that the wearer's body rests on. It keeps the map level."""
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +21,8 @@ _MAX_GAP = 2.5 * _CONTACT_SPREAD
 _MAX_SINKING, _MIN_EYE_HEIGHT = 0.22, 0.08
 # A body whose middle is higher than this has no seat, and must balance: it leans less than this.
 _UNSEATED_METRES, _MAX_LEAN = 0.7, np.radians(20)
+# One that leans more than this must be down on the floor. Otherwise it is standing beside a wall.
+_FLAT_LEAN, _MAX_FLAT_GAP = np.radians(60), 0.22
 _MASS = [
     JOINT[name]
     for name in ("pelvis", "pelvis", "spine_mid", "spine_upper", "head", "left_knee", "right_knee")
@@ -41,8 +44,8 @@ _MAX_STEEPNESS = np.cos(np.radians(35))
 _STIFFNESS = np.diag([3.0, 3.0, 10.0]) / _POINT_ERROR**2
 # Each round of the fit ignores what is further off than three errors times one of these.
 _FIRST_LENIENCIES, _LENIENCIES = np.geomspace(4, 1, 16), (2, 1.5, 1, 1)
-# Points above the floor always get this one: they may be a tread, or the foot of a wall.
-_LENIENCY_ABOVE = 0.85
+# A wary fit gives this one to points above the floor: they may be a tread, or the foot of a wall.
+_WARY_LENIENCY = 0.85
 # After this many sightings, each may correct only what odometry can have drifted since the last.
 _SETTLING, _MAX_DRIFT = 4, np.array([0.003, 0.003, 0.006])
 _UP = np.array([0.0, 0.0, 1.0])
@@ -137,17 +140,31 @@ class Floor:
         # Each row asks that z = a x + b y + c, with c only for points, in units of its error.
         precision = np.append(np.sqrt(weights) / _POINT_ERROR, np.full(len(edges), 1 / _EDGE_ERROR))
         terms = np.array([*rows.T[:2], np.arange(len(rows)) < len(points)]) * precision
-        targets, correction = rows[:, 2] * precision, np.zeros(3)
-        for leniency in _LENIENCIES if settled else _FIRST_LENIENCIES:
-            misfit = targets - correction @ terms
-            misfit /= 3 * np.where((misfit > 0) & (terms[2] > 0), _LENIENCY_ABOVE, leniency)
-            weighted = terms * np.maximum(1 - misfit**2, 0) ** 2
-            correction = np.linalg.solve(weighted @ terms.T + _STIFFNESS, weighted @ targets)
+        targets = rows[:, 2] * precision
         if settled:
+            correction = _fit(terms, targets, _LENIENCIES, wary=True)
             correction = np.clip(correction / 2, -_MAX_DRIFT, _MAX_DRIFT)
+        else:
+            # The wary fit is not drawn to a tread, but cannot undo a bad start. Take the closer.
+            fits = np.array([_fit(terms, targets, _FIRST_LENIENCIES, w) for w in (False, True)])
+            closeness = np.maximum(1 - ((targets - fits @ terms) / 2) ** 2, 0) ** 3
+            correction = fits[closeness.sum(axis=1).argmax()]
         turn = Rotation.from_rotvec((-correction[1], correction[0], 0)).as_matrix()
         shift = eye - turn @ eye - correction[2] * _UP  # about the eye, which then hardly moves
         self.map_from_world = rigid(turn, shift) @ self.map_from_world
+
+
+def _fit(
+    terms: np.ndarray, targets: np.ndarray, leniencies: Iterable[float], wary: bool
+) -> np.ndarray:
+    """Solve `correction @ terms = targets`, for (3, N) and (N,) in units of their error."""
+    correction = np.zeros(3)
+    for leniency in leniencies:
+        misfit = targets - correction @ terms
+        misfit /= 3 * np.where(wary & (misfit > 0) & (terms[2] > 0), _WARY_LENIENCY, leniency)
+        weighted = terms * np.maximum(1 - misfit**2, 0) ** 2
+        correction = np.linalg.solve(weighted @ terms.T + _STIFFNESS, weighted @ targets)
+    return correction
 
 
 def _share_on(heights: np.ndarray, weights: np.ndarray) -> float:
@@ -177,8 +194,10 @@ def _balanced(joints: np.ndarray, planes: np.ndarray) -> np.ndarray:
     """Whether the body could stay up on each plane (..., 4). On the slope of stairs it cannot."""
     middle = joints[_MASS].mean(axis=0)
     axis = unit(middle - joints[JOINT["left_ankle"] :].mean(axis=0))
-    plumb = np.abs(planes[..., :3] @ axis) > np.cos(_MAX_LEAN)  # on the feet, or on the hands
-    return plumb | (planes @ (*middle, 1) < _UNSEATED_METRES)
+    lean = np.arccos(np.abs(planes[..., :3] @ axis).clip(0, 1))  # a handstand has none either
+    heights = planes[..., :3] @ np.vstack([middle, joints]).T + planes[..., 3:]
+    borne = (lean < _FLAT_LEAN) | (heights.min(axis=-1) < _MAX_FLAT_GAP)
+    return (lean < _MAX_LEAN) | ((heights[..., 0] < _UNSEATED_METRES) & borne)
 
 
 def _search(seen: Sighting) -> np.ndarray | None:
