@@ -118,6 +118,13 @@ def test_the_first_tread_does_not_tilt_a_new_map():
     np.testing.assert_allclose(floor.map_from_world[2], (0, 0, 1, 0), atol=0.015)
 
 
+@pytest.mark.parametrize(("height", "rough"), [(1.05, 0.08), (1.6, 0)], ids=["seated", "falling"])
+def test_a_wearer_who_does_not_balance_can_have_a_floor(height, rough):
+    ground = slab((-1, -1, -rough), (1, 1, rough), 900)
+    floor = Floor.find(sighting(0, ground, (0, 0, height), (0.8, 0, 0.04)), np.eye(3)[1])
+    assert floor.map_from_world[2, 2] > np.cos(np.radians(4))
+
+
 def test_the_slope_of_stairs_is_no_floor():
     flight = slab((-1, -1, -0.01), (2, 1, 0.01), 2000)
     flight[:, 2] += 0.17 * np.round(flight[:, 0] / 0.3)
@@ -133,6 +140,11 @@ def test_a_wall_that_a_hand_reaches_for_is_no_floor(metres, hand, found):
     seen = sighting(0, FLOOR, (0, 0, metres), (1.6, 0, metres))
     seen.joints[JOINT["left_fingertip"], 2] = hand
     assert (Floor.find(seen, np.eye(3)[1]) is not None) == found
+
+
+def test_a_wall_at_a_seated_wearers_toes_is_no_floor():
+    seen = sighting(0, FLOOR, (0, 0, 0.75), (1.6, 0, 0.1))
+    assert Floor.find(seen, np.eye(3)[1]) is None
 
 
 def test_a_lost_floor_is_found_again_under_feet_that_seem_to_float():

@@ -20,8 +20,10 @@ _CONTACT, _CONTACT_SPREAD = 0.04, 0.16
 _MAX_GAP = 2.5 * _CONTACT_SPREAD
 _MAX_SINKING, _MIN_EYE_HEIGHT = 0.22, 0.08
 # A body whose middle is higher than this has no seat, and must balance: it leans less than this.
-_UNSEATED_METRES, _MAX_LEAN = 0.7, np.radians(20)
-# One that leans more than this must be down on the floor. Otherwise it is standing beside a wall.
+_UNSEATED_METRES, _MAX_LEAN = 0.83, np.radians(20)
+# It may be falling, though, over a plane with this share, which no flight of stairs reaches.
+_SMOOTH_SHARE = 0.65
+# One that leans more than this must have its trunk or an arm down. Otherwise the plane is a wall.
 _FLAT_LEAN, _MAX_FLAT_GAP = np.radians(60), 0.22
 _MASS = [
     JOINT[name]
@@ -85,9 +87,10 @@ class Floor:
         points = apply(floor.map_from_world, seen.points)
         eye_height = floor.map_from_world[2] @ (*seen.eye, 1)
         resting = -_MAX_SINKING < floor._feet(seen) < _MAX_GAP and eye_height > _MIN_EYE_HEIGHT
-        resting &= _balanced(seen.joints, floor.map_from_world[2])
+        share = _share_on(points[:, 2], seen.weights)
+        resting &= _balanced(seen.joints, floor.map_from_world[2], share)
         on = np.abs(points[:, 2]) < _TOLERANCE
-        gathered = _share_on(points[:, 2], seen.weights) > _MIN_SHARES[0]
+        gathered = share > _MIN_SHARES[0]
         wide = on.sum() >= _MIN_POINTS * _USUAL_EYE_HEIGHT / max(eye_height, _USUAL_EYE_HEIGHT / 3)
         return floor if resting and gathered and wide and _spans_plane(points[on]) else None
 
@@ -167,9 +170,9 @@ def _fit(
     return correction
 
 
-def _share_on(heights: np.ndarray, weights: np.ndarray) -> float:
-    on, near = (weights[np.abs(heights) < limit].sum() for limit in (_TOLERANCE, _BAND))
-    return float(on / max(near, 1e-9))
+def _share_on(heights: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    on, near = ((np.abs(heights) < limit) @ weights for limit in (_TOLERANCE, _BAND))
+    return on / np.maximum(near, 1e-9)
 
 
 def _spans_plane(points: np.ndarray) -> bool:
@@ -190,14 +193,17 @@ def _height_near(points: np.ndarray, feet: float) -> float | None:
     return 0.0 if abs(height) < 2 * _TOLERANCE else height
 
 
-def _balanced(joints: np.ndarray, planes: np.ndarray) -> np.ndarray:
+def _balanced(joints: np.ndarray, planes: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Whether the body could stay up on each plane (..., 4). On the slope of stairs it cannot."""
     middle = joints[_MASS].mean(axis=0)
     axis = unit(middle - joints[JOINT["left_ankle"] :].mean(axis=0))
     lean = np.arccos(np.abs(planes[..., :3] @ axis).clip(0, 1))  # a handstand has none either
-    heights = planes[..., :3] @ np.vstack([middle, joints]).T + planes[..., 3:]
-    borne = (lean < _FLAT_LEAN) | (heights.min(axis=-1) < _MAX_FLAT_GAP)
-    return (lean < _MAX_LEAN) | ((heights[..., 0] < _UNSEATED_METRES) & borne)
+    heights = (
+        planes[..., :3] @ np.vstack([middle, joints[: JOINT["left_knee"]]]).T + planes[..., 3:]
+    )
+    low, down = heights[..., 0] < _UNSEATED_METRES, heights.min(axis=-1) < _MAX_FLAT_GAP
+    excused = np.where(lean < _FLAT_LEAN, low | (shares > _SMOOTH_SHARE), low & down)
+    return (lean < _MAX_LEAN) | excused
 
 
 def _search(seen: Sighting) -> np.ndarray | None:
@@ -216,7 +222,7 @@ def _search(seen: Sighting) -> np.ndarray | None:
     normals *= np.sign(np.einsum("ij,ij->i", normals, seen.eye - a))[:, None]
     planes = np.column_stack([normals, -np.einsum("ij,ij->i", normals, a)])
     gaps = (planes[:, :3] @ seen.joints.T + planes[:, 3:]).min(axis=1) - _CONTACT
-    resting = (gaps > -_MAX_SINKING) & (gaps < _MAX_GAP) & _balanced(seen.joints, planes)
+    resting = (gaps > -_MAX_SINKING) & (gaps < _MAX_GAP)
     likely = np.flatnonzero(resting & normals.any(axis=1))
     planes, gaps = planes[likely[:_HYPOTHESES]], gaps[likely[:_HYPOTHESES]]
     if not len(planes):
@@ -227,4 +233,5 @@ def _search(seen: Sighting) -> np.ndarray | None:
     lean, steepness = np.abs(seen.edges @ planes[:, :3].T)
     upright = ((lean < 3 * _EDGE_ERROR) & (steepness < _MAX_STEEPNESS)).sum(axis=0)
     scores = (on - 2 * below) * np.sqrt(1 + upright) / (1 + (gaps / _CONTACT_SPREAD) ** 2)
+    scores *= _balanced(seen.joints, planes, _share_on(heights, seen.weights))
     return planes[scores.argmax()] if scores.max() > 0 else None
