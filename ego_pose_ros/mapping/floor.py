@@ -145,7 +145,7 @@ class Floor:
         terms = np.array([*rows.T[:2], np.arange(len(rows)) < len(points)]) * precision
         targets = rows[:, 2] * precision
         if settled:
-            correction = _fit(terms, targets, _LENIENCIES, wary=True)
+            correction = _fit(terms, targets, _LENIENCIES, wary=False)
             correction = np.clip(correction / 2, -_MAX_DRIFT, _MAX_DRIFT)
         else:
             # The wary fit is not drawn to a tread, but cannot undo a bad start. Take the closer.
