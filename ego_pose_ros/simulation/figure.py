@@ -129,10 +129,11 @@ def _fit(garment: dict[str, np.ndarray], body: Body, shoes: bool) -> Mesh:
 
 def _skinned(mesh: Mesh, skin: dict[str, np.ndarray], bone_count: int) -> Figure:
     """Attach a mesh to the bones, welding close vertices and dropping unused ones."""
-    used = np.unique(mesh.triangles)
+    is_used = np.bincount(mesh.triangles.ravel()) > 0
+    used = np.flatnonzero(is_used)
     cells = np.floor(mesh.vertices[used] / _WELD_METRES).astype(int) @ (1, 1 << 12, 1 << 24)
     _, first, cell = np.unique(cells, return_index=True, return_inverse=True)
-    triangles = cell[np.searchsorted(used, mesh.triangles)]
+    triangles = cell[is_used.cumsum() - 1][mesh.triangles]
     whole = (triangles != np.roll(triangles, 1, axis=1)).all(axis=1)
     kept = used[first]
     weights = np.zeros((len(kept), bone_count))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import ConvexHull
 
-from ego_pose_ros.geometry.transforms import apply, unit
+from ego_pose_ros.geometry.transforms import apply, cross, unit
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class Mesh:
 
     def texture_coordinates(self) -> np.ndarray:
         """(F, 3, 2) metres: each triangle projected along the axis that it faces most."""
-        facing = np.abs(self.normals[self.triangles].sum(axis=1)).argmax(axis=1)
+        facing = np.abs(self.normals.take(self.triangles.T, axis=0).sum(axis=0)).argmax(axis=1)
         axes = np.array([[1, 2], [0, 2], [0, 1]])[facing]
-        return np.take_along_axis(self.vertices[self.triangles], axes[:, None], axis=2)
+        return self.vertices.take(3 * self.triangles[..., None] + axes[:, None])
 
 
 def merge(meshes: Sequence[Mesh]) -> Mesh:
@@ -45,9 +45,9 @@ def merge(meshes: Sequence[Mesh]) -> Mesh:
 
 def smooth(vertices: np.ndarray, triangles: np.ndarray, slots: np.ndarray) -> Mesh:
     """A mesh whose normals are averaged over the triangles round each vertex."""
-    a, b, c = vertices[triangles.T]
-    normals = np.zeros_like(vertices)
-    np.add.at(normals, triangles.ravel(), np.cross(b - a, c - a).repeat(3, axis=0))
+    a, b, c = vertices.take(triangles.T, axis=0)
+    faces = cross(b - a, c - a).repeat(3, axis=0)
+    normals = np.column_stack([np.bincount(triangles.ravel(), f, len(vertices)) for f in faces.T])
     return Mesh(vertices, unit(normals), triangles, slots)
 
 

@@ -131,16 +131,17 @@ POSTURES: dict[str, Callable[[Performance, Rng], Performance]] = {
 def stroll(walk: Performance, frames: int, curvature: float) -> Performance | None:
     """A walk's best stride, repeated along an arc that starts along x. None if it has none."""
     poses = walk.quaternions / np.linalg.norm(walk.quaternions, axis=-1, keepdims=True)
-    strides = [
-        (np.abs((poses[start] * poses[start + length]).sum(axis=-1)).sum(), start, length)
-        for length in _GAIT_FRAMES
-        for start in range(0, len(poses) - length, 2)
-        if np.linalg.norm(walk.root[start + length] - walk.root[start]) > 1.0 * length / MOTION_FPS
-        and walk.usable[start : start + length + 1].all()
-    ]
-    if not strides:
+    starts, lengths = np.meshgrid(np.arange(0, len(poses), 2), _GAIT_FRAMES)
+    within = starts + lengths < len(poses)
+    starts, ends = starts[within], (starts + lengths)[within]
+    faults = np.concatenate([[0], np.cumsum(~walk.usable)])
+    metres = np.linalg.norm(walk.root[ends] - walk.root[starts], axis=1)
+    good = (metres > 1.0 * (ends - starts) / MOTION_FPS) & (faults[ends + 1] == faults[starts])
+    if not good.any():
         return None
-    _, start, length = max(strides)
+    starts, ends = starts[good], ends[good]
+    best = np.abs((poses[starts] * poses[ends]).sum(axis=-1)).sum(axis=1).argmax()
+    start, length = starts[best], ends[best] - starts[best]
     phase = np.arange(frames) % length
     share = phase / length
 
