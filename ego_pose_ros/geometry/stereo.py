@@ -26,7 +26,8 @@ GOOD_ERROR, _MAX_ERROR = 0.015, 0.07
 def grid_rays(fineness: int = 1) -> np.ndarray:
     """The grid's unit rays in the helmet frame, (rows, columns, 3)."""
     columns, rows = (np.arange(n * fineness, dtype=np.float32) for n in (_COLUMNS, _ROWS))
-    return rays_at(*np.meshgrid(columns, rows), fineness)
+    columns, rows = np.meshgrid(columns, rows)
+    return rays_at(columns, rows, fineness)
 
 
 def rays_at(columns: np.ndarray, rows: np.ndarray, fineness: int) -> np.ndarray:

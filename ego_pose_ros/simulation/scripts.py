@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ego_pose_ros.simulation.assets import MOTION_FPS, Performance
 
-Rng = np.random.Generator
+Rng: TypeAlias = np.random.Generator
 _GAIT_FRAMES = range(22, 40)
 
 
@@ -126,6 +127,15 @@ def lying(performance: Performance, rng: Rng) -> Performance:
 POSTURES: dict[str, Callable[[Performance, Rng], Performance]] = {
     script.__name__: script for script in (seated, desk, kneeling, crawling, lying)
 }
+
+
+def reaching(performance: Performance, rng: Rng) -> Performance:
+    """Both arms anywhere within reach, as in teleoperation, on the captured trunk and legs."""
+    poser = _Poser(performance, rng)
+    poser.hold("upperarm", (-78, -75, -75), (30, 10, 10), 30)
+    poser.hold("lowerarm", (0, 0, -110), (0, 0, -15), 22)
+    poser.hold("hand", (-25, -20, -20), (25, 90, 20), 30)
+    return replace(poser.done(), root=performance.root)
 
 
 def stroll(walk: Performance, frames: int, curvature: float) -> Performance | None:
