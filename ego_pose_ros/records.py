@@ -18,6 +18,8 @@ WINDOW_STEP_SECONDS = 0.12
 LIFTER_DEPTH_SIZE = 16
 # It also looks at where the helmet was, at this many such steps.
 PATH_FRAMES = 8
+# How many numbers tell the lifter what a view shows at a joint.
+DESCRIPTOR_SIZE = 16
 
 
 class Status(IntEnum):

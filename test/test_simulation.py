@@ -12,7 +12,7 @@ from ego_pose_ros.recordings.inputs import open_recording
 from ego_pose_ros.simulation.appearance import Slot, is_wearer, random_appearance
 from ego_pose_ros.simulation.assets import Assets
 from ego_pose_ros.simulation.clips import read_clips, read_view
-from ego_pose_ros.simulation.mesh import BOX, merge, solid
+from ego_pose_ros.simulation.mesh import BOX, merge, mesh_of, solid
 from ego_pose_ros.simulation.renderer import Renderer, Tracer
 from ego_pose_ros.simulation.repertoire import random_motion
 from ego_pose_ros.simulation.room import random_room
@@ -53,7 +53,7 @@ def test_an_empty_room_has_no_wearer(atlas, rig):
     tracker = PoseTracker(rig)
     for seed in range(4):
         rng = np.random.default_rng(seed)
-        room = random_room(np.zeros((1, 3)), rng)
+        room = mesh_of(random_room(np.zeros((1, 3)), rng))
         renderer = Renderer(
             Tracer(room),
             room.texture_coordinates(),

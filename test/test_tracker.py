@@ -211,6 +211,7 @@ def test_models_of_earlier_formats_still_track(tracker, rig, frames, tmp_path, v
     """Their detectors take virtual views and give view coordinates. The first has no heatmaps."""
     images = frames[0].left, 0 * frames[0].right  # one camera, so that no wrists are matched
     sight = tracker.look(*images, 0)
+    sight.found.descriptors[:] = 0  # which those detectors lack
     views = {"views": np.zeros((2, 192, 192, 3), np.uint8)}
     detector = to_onnx(Unaimed(sight.found), views, ["joints", "features", "mask", "heatmaps"])
     del detector.graph.output[outputs:]

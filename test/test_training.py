@@ -1,4 +1,5 @@
 import copy
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -15,23 +16,30 @@ from ego_pose_ros.geometry.virtual import to_view, view_lookup
 from ego_pose_ros.networks.detector import Detector
 from ego_pose_ros.networks.prior import steady
 from ego_pose_ros.pose.manifest import SHIPPED
-from ego_pose_ros.pose.model import Detections, DetectorSession, LifterInput, Model
+from ego_pose_ros.pose.model import Detections, DetectorSession, LifterInput, Model, blind
 from ego_pose_ros.pose.window import Window
 from ego_pose_ros.records import SceneDepth
+from ego_pose_ros.simulation.clips import carried_forward
 from ego_pose_ros.training.augmentation import Remount
 from ego_pose_ros.training.designs import choose
-from ego_pose_ros.training.paths import carried_forward, path_to
+from ego_pose_ros.training.flaws import spoiled
+from ego_pose_ros.training.paths import path_to
 from ego_pose_ros.training.precision import mixed_precision
+from ego_pose_ros.training.recipe import as_started
 from ego_pose_ros.training.weights import WEIGHTS_FILE, load_weights
 from ego_pose_ros.training.windows import mirrored
 
 
 @pytest.fixture(scope="module")
 def networks():
-    pair = torch.nn.ModuleDict(
-        {"detector": Detector(imagenet=False), "lifter": choose(["default"])[0].build(Detector)}
-    )
-    pair.load_state_dict(safetensors.torch.load_file(SHIPPED / "default" / WEIGHTS_FILE))
+    return networks_of(SHIPPED / "default")
+
+
+def networks_of(model):
+    lifter = as_started(choose(["default"])[0], model).build(Detector)
+    pair = torch.nn.ModuleDict({"detector": Detector(imagenet=False), "lifter": lifter})
+    for name, network in pair.items():
+        load_weights(name, network, model)
     return pair.eval().requires_grad_(False)
 
 
@@ -61,7 +69,7 @@ def aimed(views):
 
 
 def lift(networks, window):
-    return networks["lifter"](*map(torch.from_numpy, window[:8]))[0][0].numpy()
+    return networks["lifter"](*map(torch.from_numpy, window[:9]))[0][0].numpy()
 
 
 def test_the_shipped_onnx_files_are_the_shipped_weights(networks, views, window):
@@ -98,18 +106,82 @@ def test_a_sure_match_draws_its_own_wrist_along_the_ray(networks, window, wrist)
     assert moved[wrist] > 0.02 and abs(moved[1 - wrist]) < 0.7 * moved[wrist]
 
 
-def test_weights_of_format_1_load_and_matches_then_change_nothing(window, tmp_path):
-    state = safetensors.torch.load_file(SHIPPED / "default" / WEIGHTS_FILE)
+@pytest.fixture(scope="module")
+def format_3(tmp_path_factory):
+    """Release 0.3.1's default model."""
+    folder = tmp_path_factory.mktemp("format_3")
+    for name in ("model.json", "detector.onnx", "lifter.onnx", WEIGHTS_FILE):
+        command = ["git", "show", f"3dd7549:ego_pose_ros/models/default/{name}"]
+        shown = subprocess.run(command, cwd=SHIPPED, capture_output=True)
+        if shown.returncode:
+            pytest.skip("needs the repository's history")
+        (folder / name).write_bytes(shown.stdout)
+    return folder
+
+
+def test_a_model_of_format_3_tracks_and_loads_into_todays_networks(format_3, views, truth):
+    networks, model, window = networks_of(format_3), Model(format_3, 1), Window(0.11)
+    found = model.detect(views, model.detect(views))
+    window.add_frame(0, found, views)
+    positions = model.lift(window.lifter_input())[0]
+    assert np.linalg.norm(positions - truth["positions"][0], axis=-1).mean() < 0.12
+    described = window.lifter_input()._replace(descriptors=np.ones((1, 2, 22, 16), np.float32))
+    assert np.abs(lift(networks, described) - positions).mean() < 2e-3
+    joints = networks["detector"].pair(*(part[None] for part in aimed(views))).joints[0].numpy()
+    assert np.median(np.abs(joints - model.detect(views).joints)[..., :3]) < 0.02
+
+
+def test_weights_of_format_1_load_and_matches_then_change_nothing(format_3, window, tmp_path):
+    state = safetensors.torch.load_file(format_3 / WEIGHTS_FILE)
     old = {key: value for key, value in state.items() if "use_matches" not in key}
     safetensors.torch.save_file(old, tmp_path / WEIGHTS_FILE)
-    lifter = choose(["default"])[0].build(Detector).eval().requires_grad_(False)
-    load_weights("lifter", lifter, tmp_path)
+    (tmp_path / "model.json").write_text('{"format_version": 1}')
+    networks = networks_of(tmp_path)
     without = window._replace(wrist_matches=0 * window.wrist_matches)
-    np.testing.assert_array_equal(*(lift({"lifter": lifter}, w) for w in (window, without)))
+    np.testing.assert_array_equal(*(lift(networks, w) for w in (window, without)))
+
+
+def flawless(count):
+    joints = torch.rand(count, 5, 2, 22, 6)
+    joints[..., :3] /= joints[..., :3].norm(dim=-1, keepdim=True)
+    return {
+        "joints": joints,
+        "features": torch.ones(count, 5, 2, 8),
+        "scene_range": torch.ones(count, 5, 2, 16, 16),
+        "depth_valid": torch.ones(count, 5, dtype=torch.bool),
+        "floor": torch.tensor([0, 0, 1, 1.5]).repeat(count, 1),
+        "now_from_past": torch.eye(3, 4).repeat(count, 8, 1, 1),
+        "baseline": torch.full((count,), 0.1),
+        "wrist_matches": torch.ones(count, 5, 2, 2, 2),
+        "descriptors": torch.ones(count, 2, 22, 16),
+    }
+
+
+def test_a_dead_camera_in_training_is_one_in_use():
+    torch.manual_seed(0)
+    batch = spoiled(flawless(1) | {"dead": torch.tensor([[False, True]])})
+    parts = batch["joints"][0, -1], batch["features"][0, -1], batch["descriptors"][0]
+    joints, features, descriptors = (part.numpy().copy() for part in parts)
+    blind(Detections(joints, features, None, None, descriptors), 1)
+    for part, expected in zip(parts, (joints, features, descriptors), strict=True):
+        np.testing.assert_array_equal(part, expected)
+    assert features[0].any() and descriptors[0].any()
+    assert not any(batch[key].any() for key in ("wrist_matches", "floor", "depth_valid"))
+
+
+def test_mapping_fails_as_a_whole_and_is_mostly_near_the_truth():
+    torch.manual_seed(0)
+    batch = spoiled(flawless(500))
+    mapped = batch["floor"].any(1)
+    assert 0.65 < mapped.float().mean() < 0.85
+    assert not any(batch[key][~mapped].any() for key in ("now_from_past", "depth_valid"))
+    assert not batch["scene_range"][~batch["depth_valid"]].any()
+    errors = (batch["floor"][mapped, 3] - 1.5).abs()
+    assert errors.median() < 0.02 and errors.max() > 0.06
 
 
 def test_scaling_sigma_leaves_the_joints(networks, window):
-    lifter, inputs = copy.deepcopy(networks["lifter"]), list(map(torch.from_numpy, window[:8]))
+    lifter, inputs = copy.deepcopy(networks["lifter"]), list(map(torch.from_numpy, window[:9]))
     positions, sigma = lifter(*inputs)
     lifter.scale_sigma(1.5)
     torch.testing.assert_close(lifter(*inputs), (positions, 1.5 * sigma))

@@ -15,6 +15,7 @@ from ego_pose_ros.cli import (
     detect,
     evaluate,
     import_model,
+    pretrain,
     simulate,
     track,
     train,
@@ -32,6 +33,7 @@ _COMMANDS = (
     benchmark,
     assets,
     simulate,
+    pretrain,
     train,
     import_model,
 )
@@ -39,6 +41,7 @@ _REMEDIES = {
     "pycolmap open3d": f"{install_remedy('mapping')}.",
     "rclpy": "Use ./run, or source a ROS 2 workspace in which this package is built.",
     "torch timm lightning onnx onnxscript safetensors embreex PIL": f"{install_remedy('train')}.",
+    "cupy": f"{install_remedy('gpu')}.",
 }
 
 

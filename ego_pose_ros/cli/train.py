@@ -49,15 +49,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=whole, default=0, help="of the initial weights")
 
 
+def quieten_libraries() -> None:
+    """Leave out the notices of Lightning and of the ONNX exporter."""
+    for chatty in ("lightning.pytorch", "lightning.fabric", "onnx_ir", "onnxscript", "torch.onnx"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module="lightning")
+
+
 def run(options: argparse.Namespace) -> None:
     """Train until every model is finished or the time is up."""
     from ego_pose_ros.training.loop import Computer, TimeUpError
     from ego_pose_ros.training.recipe import train
     from ego_pose_ros.training.run import Run
 
-    for chatty in ("lightning.pytorch", "lightning.fabric", "onnx_ir", "onnxscript", "torch.onnx"):
-        logging.getLogger(chatty).setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", module="lightning")
+    quieten_libraries()
     deadline = options.minutes and time.monotonic() + 60 * options.minutes
     wanted = Run(
         data=options.data,

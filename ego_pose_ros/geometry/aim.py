@@ -22,27 +22,27 @@ GRID = AIMED_SIZE // 4  # cells square, of the detector's heatmaps and masks
 HEATMAP_SIZE, _BLOB_CELLS = GRID // 2, 0.8
 _PARTS = 12  # of the cells, each small enough for BLAS to multiply on one thread
 # Along each axis the angle from the middle grows as a tangent, to `_REACH` radians at the edge.
-_REACH, _BULGE = 1.7, 1.2
-_RADIANS = _REACH / np.tan(_BULGE)
+_REACH, BULGE = 1.7, 1.2
+RADIANS = _REACH / np.tan(BULGE)
 # Hands and feet gather this far in front of the trunk.
-_AHEAD = Rotation.from_euler("y", -20, degrees=True).as_matrix()
+AHEAD = Rotation.from_euler("y", -20, degrees=True).as_matrix()
 # No neck turns further. Without a limit, one wrong frame could lead the next astray.
-_MAX_TURN = np.radians(80)
+MAX_TURN = np.radians(80)
 
 
 def aim_at(joints: np.ndarray) -> np.ndarray:
     """The aims (..., 3, 3) for the joints' helmet-frame unit rays (..., 22, 3) from a camera."""
     down = joints[..., JOINT["pelvis"], :] + joints[..., JOINT["spine_mid"], :]
     across = joints[..., JOINT["left_shoulder"], :] - joints[..., JOINT["right_shoulder"], :]
-    aims = axes_from(-down, across) @ _AHEAD
+    aims = axes_from(-down, across) @ AHEAD
     turns = np.array([cv2.Rodrigues(aim)[0] for aim in aims.reshape(-1, 3, 3)])
-    turns *= _MAX_TURN / np.linalg.norm(turns, axis=1, keepdims=True).clip(_MAX_TURN)
+    turns *= MAX_TURN / np.linalg.norm(turns, axis=1, keepdims=True).clip(MAX_TURN)
     return np.reshape([cv2.Rodrigues(turn)[0] for turn in turns], aims.shape)
 
 
 def from_aimed(coordinates: np.ndarray) -> np.ndarray:
     """Aim-frame unit rays (..., 3) of coordinates (..., 2) that run from -1 to 1."""
-    angles = _RADIANS * np.tan(_BULGE * coordinates)
+    angles = RADIANS * np.tan(BULGE * coordinates)
     angle = np.linalg.norm(angles, axis=-1, keepdims=True)
     return np.concatenate([angles * np.sinc(angle / np.pi), np.cos(angle)], -1) @ HELMET_FROM_VIEW.T
 
@@ -53,7 +53,7 @@ def to_aimed(directions: np.ndarray) -> np.ndarray:
     sideways = np.sqrt(x * x + y * y) + 1e-12
     scale = np.arctan2(sideways, z) / sideways
     angles = np.stack([x * scale, y * scale], -1)
-    return (np.arctan(angles / float(_RADIANS)) / _BULGE).clip(-1, 1)
+    return (np.arctan(angles / float(RADIANS)) / BULGE).clip(-1, 1)
 
 
 def cell_centres(size: int) -> np.ndarray:

@@ -10,12 +10,15 @@ from torch.nn import functional
 from ego_pose_ros.geometry.aim import AIMED_SIZE, GRID, HEATMAP_SIZE, VIRTUAL_SIZE, cell_rays
 from ego_pose_ros.geometry.skeleton import JOINT_COUNT, MIRRORED
 from ego_pose_ros.geometry.virtual import virtual_lens
+from ego_pose_ros.records import DESCRIPTOR_SIZE
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 FEATURES = 128
 # Planes through both cameras: how far they turn either way, their number, and their thickness.
 _TURN, _PLANES, _PLANE_RADIANS = 1.7, 48, 0.05
 _TURN_STEPS = 400
+_WEIGHT_LEVELS = 64  # on either side of zero, in the exported network
+_VIEW_PER_RADIAN = float(virtual_lens(2).fx)
 
 
 class DetectorOutput(NamedTuple):
@@ -28,6 +31,7 @@ class DetectorOutput(NamedTuple):
     seen: Tensor  # (B, 22) logit that the joint is visible
     features: Tensor  # (B, FEATURES) a summary of the whole view
     mask: Tensor  # (B, h, w) logit that a pixel shows the wearer
+    descriptors: Tensor  # (B, 22, DESCRIPTOR_SIZE) of what shows at each joint
 
 
 class PairOutput(NamedTuple):
@@ -37,6 +41,7 @@ class PairOutput(NamedTuple):
     features: Tensor
     mask: Tensor
     heatmaps: Tensor
+    descriptors: Tensor
 
 
 class Detector(nn.Module):
@@ -46,6 +51,7 @@ class Detector(nn.Module):
     inputs = ("views", "rays")
     cells: Tensor
     planes: Tensor
+    twins: Tensor
 
     def __init__(self, imagenet: bool) -> None:
         super().__init__()
@@ -54,6 +60,10 @@ class Detector(nn.Module):
         stem = (backbone.get_submodule(name) for name in ("conv_stem", "bn1"))
         # ImageNet's first layers are kept as they are, which trains both faster and better.
         self.to_quarter = nn.Sequential(*stem, blocks[0]).requires_grad_(False).eval()
+        # Rounding them only on export would move the joints by 14 mm.
+        for weight in (p for p in self.to_quarter.parameters() if p.ndim == 4):
+            step = weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-12) / _WEIGHT_LEVELS
+            weight.copy_((weight / step).round() * step)
         self.to_eighth, self.to_sixteenth, self.to_coarsest = blocks[1:4]
         self.summarise = nn.Sequential(
             _conv(128, 32),
@@ -66,11 +76,13 @@ class Detector(nn.Module):
         # The view is aimed at the trunk, so a place in it means something.
         self.place = nn.Parameter(torch.zeros(1, 96, AIMED_SIZE // 16, AIMED_SIZE // 16))
         self.from_coarsest = _conv(128, 96)
+        self.refine = nn.Sequential(_Residual(96, 256, 5), _Residual(96, 256, 3))
         self.middle = nn.Sequential(_conv(96, 192), _conv(192, 192, 5, 192), _conv(192, 64))
         self.lateral = _conv(64, 64)
         self.fine = nn.Sequential(_conv(64, 64, 3), _conv(64, 64, 3, 64), _conv(64, 96))
         self.maps = nn.Conv2d(96, 4 * (JOINT_COUNT + 1), 1)
         self.local_head = nn.Parameter(torch.zeros(2, JOINT_COUNT, 96))
+        self.describe = nn.Parameter(0.1 * torch.randn(JOINT_COUNT, 96, DESCRIPTOR_SIZE))
         self.global_head = nn.Linear(FEATURES, 2 * JOINT_COUNT)
         nn.init.zeros_(self.global_head.weight)
         self.register_buffer("cells", torch.tensor(cell_rays()).flatten(0, 1), persistent=False)
@@ -79,6 +91,7 @@ class Detector(nn.Module):
         # How much of a ray lies in each plane, by its turn about the line through the cameras.
         planes = (-(gaps**2) / 2).softmax(-1).clamp(min=1e-9)
         self.register_buffer("planes", planes, persistent=False)
+        self.register_buffer("twins", torch.tensor(MIRRORED), persistent=False)
 
     def train(self, mode: bool = True) -> "Detector":
         """Switch mode, except in the frozen layers."""
@@ -93,7 +106,8 @@ class Detector(nn.Module):
         coarsest = self.to_coarsest(sixteenth)
         features = self.summarise(coarsest)
         middle = sixteenth + _double(self.from_coarsest(coarsest))
-        middle = self.middle(middle + self.place + self.context(features)[..., None, None])
+        place = self.place + self.context(features)[..., None, None]
+        middle = self.middle(self.refine(middle + place.to(middle.dtype)))
         fine = self.fine(self.lateral(eighth) + _double(middle))
         maps = functional.pixel_shuffle(self.maps(fine), 2).float()
 
@@ -110,11 +124,12 @@ class Detector(nn.Module):
         return DetectorOutput(
             heatmaps=heatmaps.unflatten(2, (GRID, GRID)),
             rays=functional.normalize(mean, dim=-1),
-            log_spread=(radians * float(virtual_lens(2).fx)).log(),
+            log_spread=(radians * _VIEW_PER_RADIAN).log(),
             log_range=scalars[:, 0] * 0.25 - 0.5,
             seen=scalars[:, 1],
             features=features,
             mask=maps[:, JOINT_COUNT],
+            descriptors=(pooled.transpose(0, 1) @ self.describe).transpose(0, 1),
         )
 
     def pair(self, views: Tensor, rays: Tensor) -> PairOutput:
@@ -124,7 +139,11 @@ class Detector(nn.Module):
             views: RGB uint8 (B, 2, AIMED_SIZE, AIMED_SIZE, 3).
             rays: (B, 2, GRID, GRID, 3), of each heatmap cell in the helmet frame.
         """
-        found = DetectorOutput(*(part.unflatten(0, (-1, 2)) for part in self(views.flatten(0, 1))))
+        return self.join(self(views.flatten(0, 1)), rays)
+
+    def join(self, views: DetectorOutput, rays: Tensor) -> PairOutput:
+        """The second half of `pair`, for its outputs for left and right views in turn."""
+        found = DetectorOutput(*(part.unflatten(0, (-1, 2)).float() for part in views))
         rays = rays.flatten(2, 3)
         # A joint is in the same plane in both views, so each picks among the other's peaks.
         turns = torch.atan2(rays[..., 0], 1e-9 - rays[..., 2]).clamp(-_TURN, _TURN)
@@ -132,19 +151,30 @@ class Detector(nn.Module):
             ((turns / _TURN + 1) * _TURN_STEPS / 2 + 0.5).long(), self.planes
         )
         weights = found.heatmaps.flatten(3).exp().clamp(min=1e-12)
-        other = (weights @ planes).flip(1)[:, :, MIRRORED.tolist()]
+        other = (weights @ planes).flip(1).index_select(2, self.twins)
         weights = weights * weights.sqrt() * (other.clamp(min=1e-4) @ planes.transpose(2, 3))
         weights = weights / weights.sum(-1, keepdim=True)
 
         scalars = torch.stack([found.log_range, found.log_spread, found.seen.sigmoid()], -1)
         joints = torch.cat([functional.normalize(weights @ rays, dim=-1), scalars], -1)
-        return PairOutput(
-            _right_renamed(joints), found.features, found.mask, _right_renamed(weights)
+        joints, weights, descriptors = (
+            torch.stack([part[:, 0], part[:, 1].index_select(1, self.twins)], 1)
+            for part in (joints, weights, found.descriptors)
         )
+        return PairOutput(joints, found.features, found.mask, weights, descriptors)
 
 
-def _right_renamed(pairs: Tensor) -> Tensor:
-    return torch.stack([pairs[:, 0], pairs[:, 1, MIRRORED.tolist()]], 1)
+class _Residual(nn.Sequential):
+    """An inverted bottleneck that starts out with no effect."""
+
+    def __init__(self, width: int, inner: int, kernel: int) -> None:
+        last = nn.BatchNorm2d(width)
+        nn.init.zeros_(last.weight)
+        widen, narrow = _conv(width, inner), nn.Conv2d(inner, width, 1, bias=False)
+        super().__init__(widen, _conv(inner, inner, kernel, inner), narrow, last)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input + super().forward(input)
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 1, groups: int = 1) -> nn.Module:

@@ -14,13 +14,11 @@ from torch import Tensor, nn
 from ego_pose_ros.geometry.skeleton import JOINT, JOINT_COUNT, WRISTS
 from ego_pose_ros.networks.layers import Sizes, depth_channels
 from ego_pose_ros.networks.prior import MotionPrior, steady
-from ego_pose_ros.records import WINDOW_FRAMES
+from ego_pose_ros.records import DESCRIPTOR_SIZE, WINDOW_FRAMES
 
-_WIDTH = 64
-_POSE_WIDTH = 256
-_LAYERS = 2
-# Whatever sees a whole pose or room could recognise the training clip by it.
-_DROPOUT = 0.3
+_POSE_WIDTH, _VIDEO_WIDTH, _JOINT_WIDTH = 256, 32, 32
+# Whatever sees a whole pose or room could recognise the captured motion by it.
+_DROPOUT = 0.1
 _CUES = 12
 _PRESENT_CUES = 8
 _RIG_CUES = 13
@@ -28,7 +26,10 @@ _RIG_CUES = 13
 
 @dataclass(frozen=True)
 class LifterSettings:
-    """Ours has none."""
+    """Of the transformer."""
+
+    width: int = 128
+    layers: int = 3
 
 
 class Lifter(nn.Module):
@@ -36,35 +37,37 @@ class Lifter(nn.Module):
 
     inputs = (
         "joints", "features", "scene_range", "depth_valid", "floor", "now_from_past", "baseline",
-        "wrist_matches",
+        "wrist_matches", "descriptors",
     )  # fmt: skip
     frames = WINDOW_FRAMES
 
     def __init__(self, settings: LifterSettings, sizes: Sizes) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, width = settings, settings.width
         self.prior = MotionPrior()
         self.use_matches = _ArmRanges()
         self.standardise = nn.BatchNorm1d(JOINT_COUNT * _CUES, affine=False)
-        self.encode_frame = _mlp(JOINT_COUNT * _CUES, _POSE_WIDTH // 2, _WIDTH, _DROPOUT)
-        self.encode_depth = _mlp(2 * sizes.depth**2, _WIDTH // 4, _WIDTH, _DROPOUT)
-        self.memory_place = nn.Parameter(0.3 * torch.randn(3 * WINDOW_FRAMES, _WIDTH))
+        self.encode_frame = _mlp(JOINT_COUNT * _CUES, _POSE_WIDTH // 2, width, _DROPOUT)
+        self.encode_depth = _mlp(2 * sizes.depth**2, width // 4, width, _DROPOUT)
+        self.memory_place = nn.Parameter(0.3 * torch.randn(3 * WINDOW_FRAMES, width))
 
-        self.queries = nn.Parameter(0.3 * torch.randn(JOINT_COUNT, _WIDTH))
-        self.fuse_views = nn.Sequential(nn.Dropout(_DROPOUT), nn.Linear(2 * sizes.features, 4))
-        self.adapt_queries = nn.Linear(4 * WINDOW_FRAMES, _WIDTH)
-        self.encode_joint = _mlp(WINDOW_FRAMES * _CUES + _PRESENT_CUES, 2 * _WIDTH, _WIDTH)
-        whole = JOINT_COUNT * (_CUES + _PRESENT_CUES) + _RIG_CUES + WINDOW_FRAMES * _WIDTH
-        self.encode_pose = _mlp(whole, _POSE_WIDTH, JOINT_COUNT * _WIDTH // 2, _DROPOUT)
-        self.widen = nn.Linear(_WIDTH // 2, _WIDTH)
+        self.queries = nn.Parameter(0.3 * torch.randn(JOINT_COUNT, width))
+        self.fuse_views = nn.Linear(2 * sizes.features, _VIDEO_WIDTH)
+        self.adapt_queries = nn.Linear(_VIDEO_WIDTH * WINDOW_FRAMES, width)
+        own = WINDOW_FRAMES * _CUES + _PRESENT_CUES + 2 * DESCRIPTOR_SIZE
+        self.encode_joint = _mlp(own, 2 * width, width)
+        whole = JOINT_COUNT * (_CUES + _PRESENT_CUES) + _RIG_CUES
+        whole += WINDOW_FRAMES * (width + _VIDEO_WIDTH)
+        self.encode_pose = _mlp(whole, _POSE_WIDTH, JOINT_COUNT * _JOINT_WIDTH, _DROPOUT)
+        self.widen = nn.Linear(_JOINT_WIDTH, width)
 
         self.layers = nn.ModuleList(
             nn.TransformerDecoderLayer(
-                _WIDTH, 4, 2 * _WIDTH, 0.0, "gelu", batch_first=True, norm_first=True
+                width, 4, 2 * width, 0.0, "gelu", batch_first=True, norm_first=True
             )
-            for _ in range(_LAYERS)
+            for _ in range(settings.layers)
         )
-        self.head = nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, 6))
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 6))
 
     def forward(
         self,
@@ -76,6 +79,7 @@ class Lifter(nn.Module):
         now_from_past: Tensor,
         baseline: Tensor,
         wrist_matches: Tensor,
+        descriptors: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """Helmet-frame positions (B, 22, 3) and their expected RMS error (B, 22), in metres.
 
@@ -89,6 +93,7 @@ class Lifter(nn.Module):
             baseline: (B,) metres.
             wrist_matches: (B, T, 2, 2, 2): for each view and wrist, stereo's correction to the log
                 range and its correlation; zeros with one camera.
+            descriptors: (B, 2, 22, D), from the detector, of the last frame.
         """
         # Half precision would round a foot's position to centimetres.
         with torch.autocast(joints.device.type, enabled=False):
@@ -113,16 +118,18 @@ class Lifter(nn.Module):
         rig = torch.cat(
             [turn.flatten(1), 2 * window.rise[:, 0], (baseline[:, None] - 0.11) * 30], -1
         )
-        pose = self.encode_pose(torch.cat([own.flatten(1), rig, frames.flatten(1)], -1))
-        video = self.adapt_queries(self.fuse_views(features.flatten(2)).flatten(1))
-        queries = self.queries + video[:, None] + self.encode_joint(torch.cat([own, past], -1))
+        video = self.fuse_views(features.flatten(2)).flatten(1)
+        pose = self.encode_pose(torch.cat([own.flatten(1), rig, frames.flatten(1), video], -1))
+        each = self.encode_joint(torch.cat([own, past, *descriptors.unbind(1)], -1))
+        queries = self.queries + self.adapt_queries(video)[:, None] + each
         queries = queries + self.widen(pose.unflatten(1, (JOINT_COUNT, -1)))
         for layer in self.layers:
             queries = layer(queries, memory, memory_key_padding_mask=padding)
 
-        shift, stretch, trust, log_sigma = self.head(queries).float().split([3, 1, 1, 1], -1)
+        with torch.autocast(joints.device.type, enabled=False):
+            shift, stretch, trust, log_sigma = self.head(queries).split([3, 1, 1, 1], -1)
         blend = torch.lerp(guess * (1 + 0.05 * stretch), expected, trust.sigmoid())
-        positions = ((blend + 0.03 * shift)[..., None] * turn[:, None]).sum(2)
+        positions = ((blend + 0.06 * shift)[..., None] * turn[:, None]).sum(2)
         return positions, 0.07 * log_sigma[..., 0].exp()
 
     def scale_sigma(self, factor: float) -> None:
@@ -160,7 +167,7 @@ def _triangulate(joints: Tensor, baseline: Tensor) -> tuple[Tensor, Tensor]:
     """A first guess at each joint (B, T, 22, 3), and the cues that correct it (B, T, 22, 9)."""
     rays, log_range, log_spread, seen = joints.split([3, 1, 1, 1], -1)
     baseline = baseline.view(-1, 1, 1, 1)
-    to_left = baseline * joints.new_tensor([0.0, 0.5, 0.0])
+    to_left = nn.functional.pad(baseline / 2, (1, 1))
     points = rays * log_range.exp()
     left, right = points[:, :, 0] + to_left, points[:, :, 1] - to_left
     share = torch.sigmoid(2 * (log_spread[:, :, 1] - log_spread[:, :, 0]))
@@ -177,4 +184,4 @@ def _triangulate(joints: Tensor, baseline: Tensor) -> tuple[Tensor, Tensor]:
 
 def _mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> nn.Module:
     first, second = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs)
-    return nn.Sequential(nn.Dropout(dropout), first, nn.GELU(), nn.Dropout(dropout), second)
+    return nn.Sequential(first, nn.GELU(), nn.Dropout(dropout), second)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from ego_pose_ros.geometry.skeleton import JOINT, JOINT_COUNT
 from ego_pose_ros.records import PATH_FRAMES, WINDOW_FRAMES
@@ -45,7 +45,7 @@ def steady(points: Tensor, now_from_past: Tensor, floor: Tensor) -> Steadied:
     recent = now_from_past[:, -WINDOW_FRAMES:]
     unknown = 1 - recent[..., :1, :3].square().sum(-1, keepdim=True)
     moved = points @ recent[..., :3].transpose(2, 3) + recent[:, :, None, :, 3] + unknown * points
-    rise = (floor[:, 3:] - _USUAL_HEIGHT * has_floor) * floor.new_tensor([0.0, 0.0, 1.0])
+    rise = pad(floor[:, 3:] - _USUAL_HEIGHT * has_floor, (2, 0))
     return Steadied(
         moved @ turn[:, None].transpose(2, 3), turn[:, None] @ now_from_past, turn, rise[:, None]
     )

@@ -8,6 +8,7 @@ from torch.nn import functional
 from ego_pose_ros.geometry.aim import cell_centres
 from ego_pose_ros.geometry.skeleton import JOINT_COUNT
 from ego_pose_ros.networks.detector import PairOutput
+from ego_pose_ros.records import DESCRIPTOR_SIZE
 
 BACKBONE = "resnet18.a1_in1k"
 VIEW_SIZE = 256
@@ -61,7 +62,7 @@ class StereoResNet(nn.Module):
     def pair(self, views: Tensor) -> PairOutput:
         """Run on RGB uint8 (B, 2, VIEW_SIZE, VIEW_SIZE, 3).
 
-        The network judges neither range nor visibility: a heatmap's peak stands for being seen.
+        It gives no range, descriptor or visibility: a heatmap's peak stands for being seen.
         Its views are not aimed, and its joints have view coordinates in place of rays.
         """
         maps, features = self.network(views)
@@ -71,7 +72,8 @@ class StereoResNet(nn.Module):
         coordinates, log_spread = _moments(weights / weights.sum(-1, keepdim=True), self.cells)
         scalars = [torch.full_like(peaks, _USUAL_LOG_RANGE), log_spread[..., None]]
         joints = torch.cat([coordinates, *scalars, peaks.clamp(max=1)], -1)
-        return PairOutput(joints, features.mean((3, 4)), maps[:, :, JOINT_COUNT], heatmaps)
+        mask, descriptors = maps[:, :, JOINT_COUNT], 0 * peaks.expand(-1, -1, -1, DESCRIPTOR_SIZE)
+        return PairOutput(joints, features.mean((3, 4)), mask, heatmaps, descriptors)
 
 
 def _moments(weights: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:

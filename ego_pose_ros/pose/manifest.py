@@ -2,20 +2,22 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.files import check_version
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST, DETECTOR_FILE, LIFTER_FILE = "model.json", "detector.onnx", "lifter.onnx"
 SHIPPED = Path(__file__).parents[1] / "models"
 # A folder named so holds a paper's method at a reduced width. The method's name finds it too.
 NARROW = "_narrow"
 # An imported checkpoint's kind of lifter, and its own 2D network.
 RELEASED, HEATMAPS_FILE = "released", "heatmaps.onnx"
+
+_SETTINGS_UNTIL_FORMAT_3 = {"width": 64, "layers": 2}  # the default lifter's, then unwritten
 
 ModelName = str | os.PathLike[str] | None
 
@@ -53,6 +55,8 @@ def find_model(model: ModelName) -> tuple[Path, Manifest]:
         manifest = Manifest(
             **{f.name: content[f.name] for f in fields(Manifest) if f.name in content}
         )
+        if manifest.lifter == "default" and not manifest.settings:
+            manifest = replace(manifest, settings=_SETTINGS_UNTIL_FORMAT_3)
         if manifest.detector_from not in ["", *names]:
             raise ValueError(manifest)
     except InputError:

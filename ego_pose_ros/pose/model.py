@@ -1,6 +1,6 @@
 """A trained model's folder, and its two networks on ONNX Runtime."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,11 +11,12 @@ from ego_pose_ros.choices import DEVICES
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.geometry.aim import VIRTUAL_SIZE, Aimed, aim_at, virtual_heatmaps
 from ego_pose_ros.geometry.patch_range import patch_range
-from ego_pose_ros.geometry.skeleton import WRISTS
+from ego_pose_ros.geometry.skeleton import JOINT_COUNT, WRISTS
 from ego_pose_ros.geometry.virtual import from_view
 from ego_pose_ros.pose.manifest import DETECTOR_FILE, LIFTER_FILE, ModelName, find_model
-from ego_pose_ros.records import WINDOW_FRAMES
+from ego_pose_ros.records import DESCRIPTOR_SIZE, WINDOW_FRAMES
 
+BLIND = (0.5, 0.0)  # the log spread and the chance seen of a dead camera's joints
 _CPU = "CPUExecutionProvider"
 # TensorRT is left out: it takes no unsigned 8-bit activations.
 _GPUS = [f"{name}ExecutionProvider" for name in ("CUDA", "MIGraphX", "ROCM", "Dml")]
@@ -29,6 +30,10 @@ class Detections:
     features: np.ndarray  # (2, F)
     mask_logits: np.ndarray  # (2, h, w) of the virtual views, as are the heatmaps
     heatmaps: np.ndarray | None = None  # (2, 22, h, w) from 0 to 1
+    # Zeros from the detectors of formats 1 to 3.
+    descriptors: np.ndarray = field(
+        default_factory=lambda: np.zeros((2, JOINT_COUNT, DESCRIPTOR_SIZE), np.float32)
+    )
 
 
 class LifterInput(NamedTuple):
@@ -43,6 +48,7 @@ class LifterInput(NamedTuple):
     baseline: np.ndarray
     # Only for the lifters that ask for them:
     wrist_matches: np.ndarray | None = None  # (B, T, 2, 2, 2) from `match_wrists`
+    descriptors: np.ndarray | None = None  # (B, 2, 22, D) of the last frame
     heatmaps: np.ndarray | None = None  # (B, T, 2, 22, h, w)
     stereo_range: np.ndarray | None = None  # (B, 2, h, w) the last frame's `dense_range`
 
@@ -55,13 +61,13 @@ def match_wrists(views: np.ndarray, joints: np.ndarray, baseline: float) -> np.n
     return patch_range(views, joints[:, WRISTS, :3], joints[:, WRISTS, 3], baseline)
 
 
-def blind(found: Detections | LifterInput, side: int) -> None:
+def blind(found: Detections, side: int) -> None:
     """Mark one camera as out of action, in place."""
-    found.joints[..., side, :, :] = found.joints[..., 1 - side, :, :]
-    found.joints[..., side, :, -2:] = (0.5, 0.0)  # a vast spread, and not seen
-    found.features[..., side, :] = 0
+    found.joints[side] = found.joints[1 - side]
+    found.joints[side, :, -2:] = BLIND
+    found.features[side] = found.descriptors[side] = 0
     if found.heatmaps is not None:
-        found.heatmaps[..., side, :, :, :] = 0
+        found.heatmaps[side] = 0
 
 
 class DetectorSession:
@@ -91,11 +97,11 @@ class DetectorSession:
             "views": np.stack([left(views[0]), right(views[1])]),
             "rays": np.stack([left.rays, right.rays]),
         }
-        joints, features, masks, weights = self._session.run(None, feed)
+        joints, features, masks, weights, *descriptors = self._session.run(None, feed)
         masks, heatmaps = np.stack([left.unaimed(masks[0]), right.unaimed(masks[1])]), None
         if self._with_heatmaps:
             heatmaps = virtual_heatmaps(weights, np.stack([left.blobs(), right.blobs()]))
-        return Detections(joints, features, masks, heatmaps)
+        return Detections(joints, features, masks, heatmaps, *descriptors)
 
 
 class Model:

@@ -29,6 +29,7 @@ class _Frame:
     joints: np.ndarray
     features: np.ndarray
     heatmaps: np.ndarray | None
+    descriptors: np.ndarray
     wrist_matches: np.ndarray
     scene_range: np.ndarray | None = None
 
@@ -54,7 +55,8 @@ class Window:
         """Append a frame that is later than the others. With both `views`, match its wrists."""
         joints, baseline = found.joints, float(self._baseline[0])
         matches = _NO_MATCHES if views is None else match_wrists(views, joints, baseline)
-        self._frames.append(_Frame(stamp, joints, found.features, found.heatmaps, matches))
+        parts = found.features, found.heatmaps, found.descriptors
+        self._frames.append(_Frame(stamp, joints, *parts, matches))
         while self._frames[0].stamp < stamp - WINDOW_STEP_SECONDS * max(
             self._length, WINDOW_FRAMES
         ):
@@ -95,6 +97,7 @@ class Window:
             now_from_past=now_from_past[None].astype(np.float32),
             baseline=self._baseline,
             wrist_matches=np.array([[frame.wrist_matches for frame in frames]]),
+            descriptors=frames[-1].descriptors[None],
             heatmaps=np.array([[f.heatmaps for f in frames]]) if self._with_heatmaps else None,
         )
 

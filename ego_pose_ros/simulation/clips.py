@@ -10,6 +10,7 @@ import numpy as np
 
 from ego_pose_ros.errors import InputError
 from ego_pose_ros.files import check_version, read_arrays, write_arrays
+from ego_pose_ros.geometry.transforms import advance, twist_between
 from ego_pose_ros.geometry.virtual import VIEW_ANGLE, depth_rays, virtual_lens, virtual_rig
 from ego_pose_ros.records import (
     DEPTH_LAG_FRAMES,
@@ -54,6 +55,13 @@ def sample_motion(motion: Motion, frames: np.ndarray) -> tuple[np.ndarray, np.nd
     """A clip's `positions` and `map_from_helmet`."""
     earlier = frames[:, None] - (0, DEPTH_LAG_FRAMES, DEPTH_LAG_FRAMES + 1)
     return motion.positions[frames].astype(np.float32), motion.map_from_helmet[earlier]
+
+
+def carried_forward(map_from_helmet: np.ndarray) -> np.ndarray:
+    """The poses (..., 4, 4) that the tracker assumes, from a clip's (..., 3, 4, 4)."""
+    mapped, before = map_from_helmet[..., 1, :, :], map_from_helmet[..., 2, :, :]
+    step = advance(twist_between(before, mapped, 1).reshape(-1, 6), DEPTH_LAG_FRAMES)
+    return mapped @ step.reshape(mapped.shape)
 
 
 def write_clip(source: Source, folder: Path, unusual: bool, stills: bool, number: int) -> None:

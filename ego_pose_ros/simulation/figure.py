@@ -8,6 +8,7 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.transform import Rotation
 
+from ego_pose_ros.geometry.skeleton import JOINT_NAMES
 from ego_pose_ros.geometry.transforms import axes_from, rigid
 from ego_pose_ros.geometry.virtual import camera_centres
 from ego_pose_ros.simulation.appearance import Slot
@@ -17,6 +18,9 @@ from ego_pose_ros.simulation.mesh import BALL, BOX, Mesh, merge, smooth, solid
 
 # Vertices closer than this are merged: the ray tracer rebuilds its tree on every frame.
 _WELD_METRES = 0.007
+# A joint counts as visible when the surface in front of it is within this many metres of it.
+_FLESH = {"elbow": 0.09, "wrist": 0.07, "fingertip": 0.04, "knee": 0.12, "ankle": 0.12, "toe": 0.08}
+JOINT_DEPTHS = np.array([_FLESH.get(name.split("_")[-1], 0.16) for name in JOINT_NAMES])
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Triangle meshes, and the simple solids that rooms and helmets are made of."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
@@ -71,3 +71,23 @@ def solid(shape: Mesh, centre: ArrayLike, size: ArrayLike, slot: int) -> Mesh:
     """`BOX` or `BALL`, stretched to `size` along the axes and put at `centre`."""
     vertices = shape.vertices * np.asarray(size) + np.asarray(centre)
     return replace(shape, vertices=vertices, slots=shape.slots + slot)
+
+
+@dataclass(frozen=True)
+class Solid:
+    """A `solid` that keeps its description, for a renderer that needs no triangles."""
+
+    shape: Mesh
+    centre: ArrayLike
+    size: ArrayLike
+    slot: int
+    place: np.ndarray = field(default_factory=lambda: np.eye(4))
+
+    def moved(self, transform: np.ndarray) -> "Solid":
+        """The solid under a rigid transform."""
+        return Solid(self.shape, self.centre, self.size, self.slot, transform @ self.place)
+
+
+def mesh_of(solids: Sequence[Solid]) -> Mesh:
+    """The triangles of some solids."""
+    return merge([solid(s.shape, s.centre, s.size, s.slot).moved(s.place) for s in solids])

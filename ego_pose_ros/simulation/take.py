@@ -8,21 +8,16 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ego_pose_ros.geometry.rig import Rig
-from ego_pose_ros.geometry.skeleton import JOINT_NAMES
 from ego_pose_ros.geometry.transforms import rigid, unit
 from ego_pose_ros.simulation.appearance import Appearance, Slot, random_appearance
 from ego_pose_ros.simulation.assets import Assets
 from ego_pose_ros.simulation.body import Body, Placing, random_body
-from ego_pose_ros.simulation.figure import Figure, dress
-from ego_pose_ros.simulation.mesh import merge
+from ego_pose_ros.simulation.figure import JOINT_DEPTHS, Figure, dress
+from ego_pose_ros.simulation.mesh import merge, mesh_of
 from ego_pose_ros.simulation.motion import Motion
 from ego_pose_ros.simulation.renderer import Renderer, Tracer
 from ego_pose_ros.simulation.repertoire import random_motion
 from ego_pose_ros.simulation.room import fittings, random_room
-
-# A joint counts as visible when the surface in front of it is within this many metres of it.
-_FLESH = {"elbow": 0.09, "wrist": 0.07, "fingertip": 0.04, "knee": 0.12, "ankle": 0.12, "toe": 0.08}
-_DEPTHS = np.array([_FLESH.get(name.split("_")[-1], 0.16) for name in JOINT_NAMES])
 
 
 @dataclass(frozen=True)
@@ -60,8 +55,8 @@ class Take:
             self._people.append((dress(assets, body, rig.baseline, rng), self.motion.map_from_rest))
         if passer_by:
             self._people.append(self._passer_by())
-        room = [random_room(self.motion.joints, rng), *fittings(self.motion, rng)]
-        self._room = Tracer(merge(room))
+        room = random_room(self.motion.joints, rng) + fittings(self.motion, rng)
+        self._room = Tracer(mesh_of(room))
 
     def _passer_by(self) -> tuple[Figure, np.ndarray]:
         """Someone whose slots are the scene's, and who is a metre away half-way through."""
@@ -108,7 +103,8 @@ class Take:
             images.append(image)
             slots.append(hits.slots)
             ranges.append(hits.range)
-            unobstructed.append(~(free < np.linalg.norm(to_joints, axis=1) - _DEPTHS) & self._worn)
+            hidden = free < np.linalg.norm(to_joints, axis=1) - JOINT_DEPTHS
+            unobstructed.append(~hidden & self._worn)
         return Shot(images, slots, ranges, np.array(unobstructed))
 
     def _in_map(self, frame: int, side: int, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

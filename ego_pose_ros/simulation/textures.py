@@ -8,11 +8,11 @@ import numpy as np
 from ego_pose_ros.errors import InputError
 
 TILE = 128
-_LEVELS = 7
-_SIZES = TILE >> np.arange(_LEVELS)
+LEVELS = 7
+_SIZES = TILE >> np.arange(LEVELS)
 # Each level has a one-pixel border that wraps round, so that tiles repeat without a seam.
 _STARTS = np.concatenate([[0], np.cumsum(_SIZES + 2)])
-_PER_ROW = 16
+PER_ROW = 16
 _PHOTOS = ("fabric", "floor", "ground", "wall")
 
 
@@ -29,14 +29,14 @@ class Atlas:
         for kind, group in groups.items():
             self._kinds[kind] = range(len(tiles), len(tiles) + len(group))
             tiles += group
-        rows = -(-len(tiles) // _PER_ROW)
-        self._image = np.zeros((rows * (TILE + 2), _PER_ROW * _STARTS[-1], 3), np.uint8)
+        rows = -(-len(tiles) // PER_ROW)
+        self.image = np.zeros((rows * (TILE + 2), PER_ROW * _STARTS[-1], 3), np.uint8)
         for index, tile in enumerate(tiles):
-            top, left = index // _PER_ROW * (TILE + 2), index % _PER_ROW * _STARTS[-1]
+            top, left = index // PER_ROW * (TILE + 2), index % PER_ROW * _STARTS[-1]
             for size, start in zip(_SIZES.tolist(), left + _STARTS, strict=False):
                 level = cv2.resize(tile, (size, size), interpolation=cv2.INTER_AREA)
                 level = cv2.copyMakeBorder(level, 1, 1, 1, 1, cv2.BORDER_WRAP)
-                self._image[top : top + size + 2, start : start + size + 2] = np.atleast_3d(level)
+                self.image[top : top + size + 2, start : start + size + 2] = np.atleast_3d(level)
 
     def pick(self, kind: str, rng: np.random.Generator) -> int:
         """A random tile of one kind."""
@@ -49,10 +49,10 @@ class Atlas:
         level = np.log2(np.maximum(footprint * (1.2 * TILE), 1)).astype(np.intp)
         size = _SIZES.astype(np.float32).take(level, mode="clip")
         start = _STARTS[:-1].astype(np.float32).take(level, mode="clip")
-        row = np.floor(tile / _PER_ROW)
-        x = (tile - row * _PER_ROW) * int(_STARTS[-1]) + start + (u - np.floor(u)) * size + 0.5
+        row = np.floor(tile / PER_ROW)
+        x = (tile - row * PER_ROW) * int(_STARTS[-1]) + start + (u - np.floor(u)) * size + 0.5
         y = row * (TILE + 2) + (v - np.floor(v)) * size + 0.5
-        return cv2.remap(self._image, x, y, cv2.INTER_LINEAR)
+        return cv2.remap(self.image, x, y, cv2.INTER_LINEAR)
 
 
 def _photos(folder: Path) -> list[np.ndarray]:

@@ -39,12 +39,16 @@ def in_parallel(
     work: Callable[[int], Result], jobs: Sequence[int], workers: int | None
 ) -> Iterator[Result]:
     """Yield `work(job)` in order, computed by `workers` processes, or one for each core."""
-    context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(workers, context, _use_one_thread)
+    pool = start_workers(workers)
     try:
         yield from pool.map(work, jobs)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def start_workers(workers: int | None) -> ProcessPoolExecutor:
+    """That many processes of one thread each, or one for each core."""
+    return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _use_one_thread)
 
 
 @cache

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from ego_pose_ros.files import staged
 from ego_pose_ros.networks.detector import PairOutput
 from ego_pose_ros.training.designs import AnyDetector
-from ego_pose_ros.training.views import Pairs
+from ego_pose_ros.training.views import Example, Pairs
 
-_LARGE_WEIGHTS = 100_000
+_LARGE_WEIGHTS = 30_000
 _CALIBRATION_PAIRS = 64
 
 
@@ -37,10 +37,11 @@ class _Samples(quantization.CalibrationDataReader):
         return next(self._feeds, None)
 
 
-def export_detector(detector: AnyDetector, examples: Pairs, path: Path) -> None:
+def export_detector(detector: AnyDetector, examples: Pairs | list[Example], path: Path) -> None:
     """Write a detector with int8 convolutions, calibrated on some of the examples."""
     chosen = np.random.default_rng(0).integers(2**31, size=min(len(examples), _CALIBRATION_PAIRS))
-    drawn = (examples[index] for index in chosen.tolist())
+    # To `Pairs`, an index past the end stands for another augmentation.
+    drawn = examples if isinstance(examples, list) else (examples[i] for i in chosen.tolist())
     pairs = [{name: pair[name] for name in detector.inputs} for pair in drawn]
     graph = to_onnx(_OnePair(detector), pairs[0], list(PairOutput._fields))
     nodes = list(graph.graph.node)

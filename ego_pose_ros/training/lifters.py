@@ -22,6 +22,7 @@ from ego_pose_ros.simulation.motions import read_motions
 from ego_pose_ros.training.clip_sources import ClipSource
 from ego_pose_ros.training.designs import LIFTERS, AnyDetector, AnyLifter, Design
 from ego_pose_ros.training.export import export_detector, export_lifter
+from ego_pose_ros.training.flaws import spoiled
 from ego_pose_ros.training.loop import Schedule, fit
 from ego_pose_ros.training.losses import prior_loss
 from ego_pose_ros.training.paper_losses import end_to_end_loss
@@ -79,14 +80,29 @@ def train_lifter(bench: Bench, design: Design, lifter: AnyLifter, fresh: bool, o
     method = LIFTERS[design.kind]
     schedule = method.schedule(run.paper, len(windows[0]), run.lifter_steps, run.lifter_batch)
     log.info("Training %s on %d windows", design.name, len(windows[0]))
-    fit(lifter, method.loss, schedule, (windows[0], windows[1]), folder, run.computer)
+    fit(lifter, method.loss, schedule, (windows[0], windows[1]), folder, run.computer, spoiled)
     figures |= {"lifter_steps": schedule.steps, "lifter_batch": schedule.batch_size}
     if design.kind == "jswap" and run.end_to_end_steps:
         bench = _end_to_end(bench, lifter, folder / f"end_to_end_{run.end_to_end_steps}")
-        windows[1] = Windows(bench.detections(False), lifter.inputs, lifter.frames, False)
         figures["end_to_end_steps"] = run.end_to_end_steps
+    manifest = replace(bench.manifest, training=bench.manifest.training | figures)
+    write_model(
+        bench.detector, bench.exported, design, lifter, bench.detections(False), manifest, out
+    )
 
-    found, sigma, true = _predictions(lifter, windows[1])
+
+def write_model(
+    detector: AnyDetector,
+    exported: Path,
+    design: Design,
+    lifter: AnyLifter,
+    validation: dict[str, Path],
+    manifest: Manifest,
+    out: Path,
+) -> None:
+    """Score a lifter on the `exported` detector's detections, fit its sigma, and write both."""
+    windows = Windows(validation, lifter.inputs, lifter.frames, False)
+    found, sigma, true = _predictions(lifter, windows)
     errors = np.linalg.norm(found - true, axis=-1)
     if isinstance(lifter, PaperLifter):
         lifter.sigma.copy_(torch.from_numpy(np.sqrt((errors**2).mean(axis=0))))
@@ -101,18 +117,17 @@ def train_lifter(bench: Bench, design: Design, lifter: AnyLifter, fresh: bool, o
         "legs": errors[:, _LEGS],
     }
     manifest = replace(
-        bench.manifest,
+        manifest,
         lifter=design.kind,
         settings=asdict(design.settings),
-        training=bench.manifest.training | figures,
         validation={f"{key}_mm": round(1000 * float(e.mean()), 1) for key, e in parts.items()},
     )
     with staged(out) as draft:
         draft.mkdir()
-        shutil.copy(bench.exported, draft)
-        example = {key: windows[1][0][key][None] for key in lifter.inputs}
+        shutil.copy(exported, draft)
+        example = {key: windows[0][key][None] for key in lifter.inputs}
         export_lifter(lifter, example, draft / LIFTER_FILE)
-        save_weights({"detector": bench.detector, "lifter": lifter}, draft)
+        save_weights({"detector": detector, "lifter": lifter}, draft)
         manifest.write(draft)
 
 

@@ -22,6 +22,7 @@ from ego_pose_ros.training.optimiser import Muon
 from ego_pose_ros.training.precision import mixed_precision
 
 Loss = Callable[[nn.Module, dict[str, Tensor]], dict[str, Tensor]]
+Augment = Callable[[dict[str, Tensor]], dict[str, Tensor]]
 _VALIDATIONS, _VALIDATION_EXAMPLES = 8, 800
 _CHECKPOINT_EVERY = timedelta(minutes=2)
 
@@ -60,13 +61,20 @@ class TimeUpError(Exception):
 
 class _Stage(lightning.LightningModule):
     def __init__(
-        self, network: nn.Module, loss: Loss, schedule: Schedule, data: Any, workers: int
+        self,
+        network: nn.Module,
+        loss: Loss,
+        schedule: Schedule,
+        data: Any,
+        workers: int,
+        augment: Augment,
     ) -> None:
         super().__init__()
         self.network, self._loss, self._schedule = network, loss, schedule
-        self._data, self._workers = data, workers
+        self._data, self._workers, self._augment = data, workers, augment
 
     def training_step(self, batch: dict[str, Tensor], _: int) -> Tensor:
+        batch = self._augment(batch)
         with mixed_precision(self.device, self._schedule.convolutional):
             figures = self._loss(self.network, batch)
         self.log_dict(figures)
@@ -154,10 +162,11 @@ def fit(
     data: tuple[Any, Any],
     folder: Path,
     computer: Computer,
+    augment: Augment = dict,
 ) -> None:
     """Train on `data[0]` and validate on `data[1]`, going on from the checkpoint in `folder`.
 
-    Raises `TimeUpError` if the deadline comes before the schedule's end.
+    `augment` changes each training batch. Raises `TimeUpError` if the deadline comes first.
     """
     checkpoint = folder / "last.ckpt"
     if checkpoint.exists() and (done := _steps_done(checkpoint)) > schedule.steps:
@@ -183,7 +192,7 @@ def fit(
         enable_progress_bar=False,
         enable_model_summary=False,
     )
-    stage = _Stage(network.train(), loss, schedule, data[0], computer.workers)
+    stage = _Stage(network.train(), loss, schedule, data[0], computer.workers, augment)
     spread = range(0, len(data[1]), -(-len(data[1]) // _VALIDATION_EXAMPLES))
     validation = DataLoader(
         data[1], schedule.batch_size, sampler=spread, num_workers=computer.workers

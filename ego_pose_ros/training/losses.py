@@ -1,10 +1,13 @@
 """What each network is asked to minimise, and the figures that show its progress."""
 
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ego_pose_ros.geometry.skeleton import BONES, JOINT, WRISTS
+from ego_pose_ros.networks.detector import DetectorOutput
 from ego_pose_ros.networks.lifter import Lifter
 from ego_pose_ros.networks.prior import steady
 from ego_pose_ros.training.paths import as_tracked
@@ -14,8 +17,12 @@ _LOW_METRES = 0.15
 
 
 def detector_loss(detector: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The `view_loss` of single views."""
+    return view_loss(detector(batch["views"]), batch)
+
+
+def view_loss(found: DetectorOutput, batch: dict[str, Tensor]) -> dict[str, Tensor]:
     """Cross-entropy on the heatmaps, visibility and mask; L1 on direction and range, in metres."""
-    found = detector(batch["views"])
     worn, seen, trust = batch["worn"][:, None], batch["seen"], batch["mask_weight"][:, None]
 
     grid = found.heatmaps.shape[-1]
@@ -62,7 +69,8 @@ def lifter_loss(lifter: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor
     positions, sigma = lifter(*(batch[name] for name in Lifter.inputs))
     offsets = positions - batch["positions"][:, -1]
     error = offsets.norm(dim=-1)
-    bone_error = (offsets[:, BONES[:, 0]] - offsets[:, BONES[:, 1]]).norm(dim=-1)
+    parents, children = (offsets.index_select(1, ends) for ends in _bones(offsets.device))
+    bone_error = (parents - children).norm(dim=-1)
     likelihood = sigma.log() + (error.detach() / sigma) ** 2 / 2
     up, height = batch["floor"][:, None].split([3, 1], -1)
     low = (batch["positions"][:, -1] * up).sum(-1) + height[..., 0] < _LOW_METRES
@@ -72,5 +80,12 @@ def lifter_loss(lifter: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor
     return {
         "loss": loss,
         "mpjpe_mm": 1000 * error.mean(),
+        "wrists_mm": 1000 * error[:, WRISTS].mean(),
         "legs_mm": 1000 * error[:, JOINT["left_knee"] :].mean(),
     }
+
+
+@cache
+def _bones(device: torch.device) -> Tensor:
+    """Copied once, since a recorded CUDA graph can copy nothing from the host."""
+    return torch.tensor(BONES.T.copy(), device=device)

@@ -7,8 +7,9 @@ from torch.nn.functional import normalize
 from torch.utils.data import Dataset
 
 from ego_pose_ros.geometry.skeleton import JOINT, JOINT_NAMES, MIRRORED
-from ego_pose_ros.geometry.transforms import advance, invert, twist_between
-from ego_pose_ros.records import DEPTH_LAG_FRAMES, PATH_FRAMES, WINDOW_FRAMES
+from ego_pose_ros.geometry.transforms import invert
+from ego_pose_ros.records import PATH_FRAMES, WINDOW_FRAMES
+from ego_pose_ros.simulation.clips import carried_forward
 
 # The detector's usual error on each axis as a share of the range, and how often it sees a joint
 # that the trunk does not hide: the limb's own flesh hides most knees and ankles.
@@ -21,13 +22,6 @@ _ERROR, _SEEN = torch.tensor(
 ).T
 _HANDS = torch.tensor([name.endswith(("wrist", "fingertip")) for name in JOINT_NAMES])
 NO_MAPPING_SHARE, _SHORT_PATH_SHARE = 0.2, 0.25
-
-
-def carried_forward(map_from_helmet: np.ndarray) -> np.ndarray:
-    """The poses (..., 4, 4) that the tracker assumes, from a clip's (..., 3, 4, 4)."""
-    mapped, before = map_from_helmet[..., 1, :, :], map_from_helmet[..., 2, :, :]
-    step = advance(twist_between(before, mapped, 1).reshape(-1, 6), DEPTH_LAG_FRAMES)
-    return mapped @ step.reshape(mapped.shape)
 
 
 def path_to(assumed: np.ndarray, poses: np.ndarray) -> np.ndarray:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
 
+@cache
 def has_bfloat16(device: torch.device) -> bool:
     """Whether it computes in bfloat16 itself. Most CPUs emulate it, slowly."""
     if device.type == "cuda":

@@ -34,7 +34,7 @@ def train(run: Run) -> Path:
 
     Raises `loop.TimeUpError` at the time limit.
     """
-    designs = choose(run.lifters)
+    designs = [as_started(design, run.start) for design in choose(run.lifters)]
     outs = [run.folder / ("model" if len(designs) == 1 else f"models/{d.name}") for d in designs]
     if len(designs) == 1 and outs[0].exists():
         raise InputError(f"{run.folder} already holds a finished model. Choose another folder.")
@@ -134,6 +134,15 @@ def _train_detector(
         export_detector(detector, Pairs(clips[0], detector, True), exported)
     figures = {"clips": len(clips[0]), "detector_steps": schedule.steps}
     return replace(manifest, training=figures), exported
+
+
+def as_started(design: Design, start: str | None) -> Design:
+    """A plain `default` takes the size of the model that it is to fine-tune."""
+    manifest = find_model(start)[1] if start else None
+    if manifest and design.name == manifest.lifter == "default":
+        settings = (f"{key}={value}" for key, value in manifest.settings.items())
+        return replace(choose([",".join(["default", *settings])])[0], name=design.name)
+    return design
 
 
 def _is_of(design: Design, manifest: Manifest) -> bool:

@@ -13,10 +13,9 @@ from ego_pose_ros.geometry.dense_range import dense_range
 from ego_pose_ros.geometry.transforms import rigid
 from ego_pose_ros.pose.model import Detections, DetectorSession, match_wrists
 from ego_pose_ros.records import LIFTER_DEPTH_SIZE
-from ego_pose_ros.simulation.clips import CLIP_FRAMES
+from ego_pose_ros.simulation.clips import CLIP_FRAMES, carried_forward
 from ego_pose_ros.training.augmentation import Remount, degrade, random_aperture
 from ego_pose_ros.training.clip_sources import ClipSource
-from ego_pose_ros.training.paths import carried_forward
 
 HEATMAP_LEVELS = 255
 
@@ -97,6 +96,7 @@ def _detect(
         "joints": joints,  # (N, 2, 22, 6)
         "wrist_matches": np.array(matches),  # (N, 2, 2, 2)
         "features": np.array([pair.features for pair in found], np.float16),  # (N, 2, F)
+        "descriptors": np.array([pair.descriptors for pair in found], np.float16),  # (N, 2, 22, D)
     }
     if with_maps:
         heatmaps = np.array([pair.heatmaps for pair in found]).clip(0, 1)

@@ -21,7 +21,7 @@ from ego_pose_ros.training.designs import AnyDetector
 Example = dict[str, np.ndarray]
 _OTHER_WAY_SHARE = 0.08
 # In use the aim is a frame old and a little wrong, and the first frame has none.
-_AIM_RADIANS, _UNAIMED_SHARE = 0.075, 0.08
+AIM_RADIANS, UNAIMED_SHARE = 0.075, 0.08
 # A data set without masks gets limbs of this radius drawn in, and they count for this little.
 _LIMB_RADIUS, _ROUGH_WEIGHT = 0.07, 0.1
 
@@ -129,8 +129,8 @@ def _example(
 def _flawed(aim: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
     if rng is None:
         return aim
-    turn = cv2.Rodrigues(rng.normal(0, _AIM_RADIANS * rng.lognormal(0, 0.6), 3))[0]
-    return turn if rng.random() < _UNAIMED_SHARE else aim @ turn
+    turn = cv2.Rodrigues(rng.normal(0, AIM_RADIANS * rng.lognormal(0, 0.6), 3))[0]
+    return turn if rng.random() < UNAIMED_SHARE else aim @ turn
 
 
 def _rough_mask(offsets: np.ndarray, size: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The lifter's examples: causal windows, with depth as late and as flawed as the mapper's."""
+"""The lifter's examples: causal windows of clips, with depth as late as the mapper's."""
 
 from pathlib import Path
 
@@ -7,25 +7,19 @@ from scipy.spatial.transform import Rotation
 from torch.utils.data import Dataset
 
 from ego_pose_ros.geometry.skeleton import MIRRORED
-from ego_pose_ros.geometry.transforms import unit
-from ego_pose_ros.pose.model import LifterInput, blind
+from ego_pose_ros.pose.model import LifterInput
 from ego_pose_ros.records import PATH_FRAMES, WINDOW_FRAMES
 from ego_pose_ros.simulation.clips import CLIP_FRAMES
-from ego_pose_ros.training.paths import NO_MAPPING_SHARE, path_to
+from ego_pose_ros.training.paths import path_to
 from ego_pose_ros.training.sequences import HEATMAP_LEVELS, mapped
 
-_ONE_CAMERA_SHARE = 0.3  # of those without mapping
-_LOST_FRAME_SHARE = 0.15
-_WRIST_METRES = 0.55
 _MIRROR = np.array([1, -1, 1, 1], np.float32)
 # The first frames of a clip give windows padded with its first, as at start-up. A few suffice.
 _LAST_FRAMES = (*range(CLIP_FRAMES), *range(WINDOW_FRAMES - 1, CLIP_FRAMES))
-# A lifter could recognise the training clip by its features. Ours drops them itself.
-_DROPPED_FEATURES = 0.3
 
 
 class Windows(Dataset[dict[str, np.ndarray]]):
-    """A lifter's `inputs` for windows of `length` frames, and each frame's true `positions`.
+    """For a lifter with these `inputs`, windows of `length` frames and their true `positions`.
 
     As with `Views`, the index seeds the augmentation.
     """
@@ -56,6 +50,7 @@ class Windows(Dataset[dict[str, np.ndarray]]):
             now_from_past=path * ((steps >= 0) & tracked)[:, None, None],
             baseline=np.array(clip["baseline"]),
             wrist_matches=clip["wrist_matches"][frames],
+            descriptors=clip["descriptors"][last].astype(np.float32),
         )
         if "heatmaps" in self._inputs:
             stereo_range = clip["stereo_range"][last].astype(np.float32)
@@ -67,11 +62,11 @@ class Windows(Dataset[dict[str, np.ndarray]]):
                 window, positions = mirrored(window), positions[:, MIRRORED] * _MIRROR[:3]
             if window.heatmaps is None:
                 positions = positions @ _refit(window, rng)
-            _spoil(window, rng)
         window.scene_range[~window.depth_valid] = 0
         if window.heatmaps is not None:
             window = window._replace(heatmaps=window.heatmaps * np.float32(1 / HEATMAP_LEVELS))
-        return {key: getattr(window, key) for key in self._inputs} | {"positions": positions}
+        parts = {key: part for key, part in window._asdict().items() if part is not None}
+        return parts | {"positions": positions}
 
 
 def mirrored(window: LifterInput) -> LifterInput:
@@ -83,8 +78,11 @@ def mirrored(window: LifterInput) -> LifterInput:
             heatmaps=window.heatmaps[:, ::-1, :, :, ::-1].take(MIRRORED, axis=2),
             stereo_range=window.stereo_range[::-1, :, ::-1].copy(),
         )
-    if window.wrist_matches is not None:
-        window = window._replace(wrist_matches=window.wrist_matches[:, ::-1, ::-1].copy())
+    if window.wrist_matches is not None and window.descriptors is not None:
+        window = window._replace(
+            wrist_matches=window.wrist_matches[:, ::-1, ::-1].copy(),
+            descriptors=window.descriptors[::-1].take(MIRRORED, axis=1),
+        )
     return window._replace(
         joints=joints,
         features=window.features[:, ::-1].copy(),
@@ -116,39 +114,3 @@ def _refit(window: LifterInput, rng: np.random.Generator) -> np.ndarray:
     ):
         metres *= scale
     return scale * turn
-
-
-def _spoil(window: LifterInput, rng: np.random.Generator) -> None:
-    """Add fresh detection noise, calibration error and the mapper's faults, in place."""
-    rays, log_spread = window.joints[..., :3], window.joints[..., 4:5]
-    jitter = rng.standard_normal(window.joints.shape, np.float32)
-    jitter += rng.standard_normal(window.joints.shape[1:], np.float32)
-    rays[...] = unit(rays + 0.15 * np.exp(log_spread) * jitter[..., :3])
-    window.joints[..., 3:] += jitter[..., 3:] * (0.015, 0.08, 0.04)
-
-    x, y, z = rng.normal(0, np.radians(0.2), 3)
-    window.joints[:, 1, :, :3] @= np.array([[1, z, -y], [-z, 1, x], [y, -x, 1]], np.float32)
-    window.baseline[...] *= rng.normal(1, 0.01)
-    if window.wrist_matches is not None:
-        # A turn about the forward axis adds to every disparity, here one of a usual wrist.
-        window.wrist_matches[..., 0] -= x * _WRIST_METRES / window.baseline
-
-    mapping = rng.random() > NO_MAPPING_SHARE
-    window.depth_valid[...] &= mapping & (rng.random(len(rays)) > _LOST_FRAME_SHARE)
-    window.floor[...] *= mapping
-    window.now_from_past[...] *= mapping
-    if not mapping and rng.random() < _ONE_CAMERA_SHARE:
-        blind(window, int(rng.integers(2)))
-        for stereo in (window.wrist_matches, window.stereo_range):
-            if stereo is not None:
-                stereo[...] = 0
-    if window.heatmaps is not None:
-        kept = rng.random(window.features.shape, np.float32) > _DROPPED_FEATURES
-        window.features[...] *= kept / np.float32(1 - _DROPPED_FEATURES)
-    scale = rng.normal(1, 0.015)
-    if window.floor.any():
-        window.floor[:3] = unit(window.floor[:3] + rng.normal(0, 0.012, 3))
-        window.floor[3] *= scale
-    noise = rng.random(window.scene_range.shape[1:], np.float32)
-    known = (noise > rng.uniform(0, 0.3)) & (window.scene_range < rng.uniform(2.5, 6))
-    window.scene_range[...] *= known * (scale + 0.1 * (noise - 0.55))

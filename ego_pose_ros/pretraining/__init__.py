@@ -1,0 +1,1 @@
+"""Training from scratch on a GPU, which renders every example afresh."""
