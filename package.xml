@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>ego_pose_ros</name>
-  <version>0.3.1</version>
+  <version>0.4.0</version>
   <description>3D body pose and scene depth from a helmet with two downward fisheye cameras.</description>
   <maintainer email="maintainers@example.org">The ego_pose_ros maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -76,7 +76,7 @@ def test_recordings_from_another_renderer_and_other_rigs(cli, tmp_path, shared):
         errors.append(
             json.loads(cli("evaluate", tmp_path / "r.npz", recording, "--json"))["mpjpe_mm"]
         )
-    assert np.mean(errors) <= 72
+    assert np.mean(errors) <= 66
 
 
 def test_every_run_and_both_outputs_give_the_same_joints(cli, short, tmp_path):

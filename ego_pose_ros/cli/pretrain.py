@@ -9,7 +9,7 @@ from ego_pose_ros.cli.train import quieten_libraries
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the command's arguments. The defaults are the shipped model's."""
+    """Declare the command's arguments."""
     add, usual = parser.add_argument, " (default: %(default)s)"
     add("assets", type=Path, metavar="ASSETS", help="folder of motion, bodies and textures")
     add("--validation", type=Path, required=True, metavar="DIR", help="clips from `simulate`")
