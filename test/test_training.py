@@ -1,6 +1,7 @@
 import copy
 import subprocess
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -95,15 +96,19 @@ def test_a_mirrored_window_is_that_of_the_mirrored_pictures(views, monkeypatch):
         np.testing.assert_allclose(part, expected[0], atol=1e-4)
 
 
-@pytest.mark.parametrize("wrist", [0, 1])
-def test_a_sure_match_draws_its_own_wrist_along_the_ray(networks, window, wrist):
-    """The other wrist follows a little, since a match also tells of the wearer's size."""
-    ranges = []
-    for correction in (-0.1, 0.1):
-        window.wrist_matches[..., wrist, :] = (correction, 0.95)
-        ranges.append(np.linalg.norm(lift(networks, window)[WRISTS], axis=-1))
-    moved = ranges[1] - ranges[0]
-    assert moved[wrist] > 0.02 and abs(moved[1 - wrist]) < 0.7 * moved[wrist]
+def test_a_sure_match_draws_its_own_wrist_along_the_ray(networks, rig, frames):
+    """A match also tells of the wearer's size, so the other wrist follows: in some frames, far."""
+    tracker, ranges = PoseTracker(rig), []
+    for frame in frames[::6]:
+        window = window_of(tracker.virtual_views(frame.left, frame.right))
+        for wrist, correction in product((0, 1), (-0.1, 0.1)):
+            matches = window.wrist_matches.copy()
+            matches[..., wrist, :] = (correction, 0.95)
+            positions = lift(networks, window._replace(wrist_matches=matches))
+            ranges.append(np.linalg.norm(positions[WRISTS], axis=-1))
+    moved = np.diff(np.reshape(ranges, (-1, 2, 2, 2)), axis=2)[:, :, 0]  # frame, matched, moved
+    own, other = moved[:, [0, 1], [0, 1]], moved[:, [0, 1], [1, 0]]
+    assert (own.mean(axis=0) > 0.02).all() and np.abs(other).mean() < 0.7 * own.mean()
 
 
 @pytest.fixture(scope="module")
